@@ -1,0 +1,2 @@
+fn prepare(a: Lane) -> Lane { return multiply(a, a); }
+fn finish(a: Lane) -> Lane { return a; }

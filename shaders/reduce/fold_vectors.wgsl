@@ -1,0 +1,17 @@
+// dst = op(dst, src) on whole, aligned vectors.
+
+// `src` is writable only because one dispatch cannot bind a buffer in two ways.
+@group(0) @binding(1) var<storage, read_write> dst: array<Vector>;
+@group(0) @binding(2) var<storage, read_write> src: array<Vector>;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(at: Invocation) {
+    // Neighbouring threads take neighbouring vectors.
+    let first = workgroup_index(at) * WORKGROUP_SIZE * VECTORS + at.local;
+    let end = min(first + WORKGROUP_SIZE * VECTORS, params.count);
+    let dst_offset = params.dst;
+    let src_offset = params.src;
+    for (var i = first; i < end; i += WORKGROUP_SIZE) {
+        dst[dst_offset + i] = apply_vector(dst[dst_offset + i], src[src_offset + i]);
+    }
+}

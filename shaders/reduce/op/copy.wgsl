@@ -1,0 +1,1 @@
+fn combine(a: Lane, b: Lane) -> Lane { return b; }

@@ -1,0 +1,12 @@
+fn add_row(node: u32, row: u32, sums: Sums) {
+    var previous = 0u;
+    for (var column = params.first_column; column < params.end_column; column++) {
+        let bin = stored_bin(row, column);
+        note_fault((column > params.first_column) & (bin <= previous) & (bin < params.bins), FAULT_UNSORTED_ROW, vec4(row, previous, bin, 0u));
+        note_fault(bin > params.bins, FAULT_BIN, vec4(row, column, bin, params.bins));
+        if bin < params.bins {
+            add_to_histogram(node, bin, sums);
+        }
+        previous = bin;
+    }
+}

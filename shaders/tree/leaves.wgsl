@@ -1,0 +1,39 @@
+// Gives each row its node's value or, with ADD, adds a multiple of that value to the row's.
+
+struct Params {
+    nodes: u32,
+    // This dispatch covers some rows of all that there are.
+    first_row: u32,
+    rows: u32,
+    all_rows: u32,
+    values_at: u32,
+    per_row_at: u32,
+    factor: u32,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(3) var<storage, read> rows: array<u32>;
+// Writable only so that a caller may keep both in one buffer.
+@group(0) @binding(4) var<storage, read_write> values: array<u32>;
+@group(0) @binding(5) var<storage, read_write> per_row: array<u32>;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(at: Invocation) {
+    let tile = own_tile(at);
+    let value = values[params.values_at + tile.node];
+    // In software, so that ranks on different drivers keep the same predictions.
+    let step = f32_multiply(value, params.factor);
+    for (var k = team_member(at); k < tile.count; k += TEAM_SIZE) {
+        let row = rows[tile.begin + k];
+        note_fault(row >= params.all_rows, FAULT_ROW, vec4(row, params.all_rows, 0u, 0u));
+        if row - params.first_row < params.rows {
+            let place = params.per_row_at + row - params.first_row;
+            if ADD != 0u {
+                per_row[place] = f32_add(per_row[place], step);
+            } else {
+                per_row[place] = value;
+            }
+        }
+    }
+    report_fault();
+}

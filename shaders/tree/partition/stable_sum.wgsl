@@ -1,0 +1,17 @@
+// Stage 2: turns the tiles' counts into running totals.
+
+@group(0) @binding(0) var<uniform> tiles: u32;
+@group(0) @binding(1) var<storage, read_write> lefts: array<u32>;
+
+fn scan_input(tile: u32) -> u32 {
+    return lefts[tile];
+}
+
+fn scan_output(tile: u32, before: u32) {
+    lefts[tile] = before;
+}
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(at: Invocation) {
+    scan(at.local, tiles);
+}

@@ -1,0 +1,16 @@
+// A batch of nodes is cut into tiles of rows, so that one dispatch serves any number of nodes.
+
+// One a node, and a last one whose `first_tile` is the total. A node to skip has an empty range.
+struct Work {
+    first_tile: u32,
+    begin: u32,
+    end: u32,
+    feature: u32,
+    split_cond: i32,
+    flags: u32,
+    categories: u32,
+    first_bin: u32,
+    end_bin: u32,
+}
+
+const TILE_ROWS = TEAM_SIZE * ROWS;

@@ -1,0 +1,12 @@
+// Fills a row set with 0, 1, 2 and so on.
+
+@group(0) @binding(0) var<uniform> count: u32;
+@group(0) @binding(1) var<storage, read_write> rows: array<u32>;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(at: Invocation) {
+    let first = workgroup_index(at) * WORKGROUP_SIZE * ROWS + at.local;
+    for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, count); row += WORKGROUP_SIZE) {
+        rows[row] = row;
+    }
+}

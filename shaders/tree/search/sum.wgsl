@@ -1,0 +1,10 @@
+// Stage 1: each segment's sums.
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(at: Invocation) {
+    let slot = thread_index(at);
+    if slot < params.nodes * params.segments {
+        let segment = segments[slot % params.segments];
+        slots[slot].sums = sum_bins(slot / params.segments, segment.first_bin, segment.end_bin);
+    }
+}

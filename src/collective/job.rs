@@ -1,0 +1,232 @@
+//! Starting or joining a job.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    thread,
+    time::Duration,
+};
+
+use super::{Communicator, call::MAX_SHORT_BYTES, endpoint::panicked};
+#[cfg(feature = "mpi")]
+use crate::transport::mpi::MpiTransport;
+use crate::{
+    Error, Result, TcpOptions, Transport,
+    error::check_limit,
+    transport::{
+        MAX_RANKS,
+        launcher::{Environment, process_environment},
+        tcp::TcpTransport,
+        threads::Hub,
+    },
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// With this, a rank's staging buffers and queued messages together stay under 32 MiB.
+const MAX_SEGMENT_BYTES: usize = 1 << 20;
+
+/// Runs `ranks` ranks as threads of this process, with default options: see [`Job::run_threads`].
+///
+/// # Errors
+/// The error of the rank that failed first.
+pub fn run_threads<T: Send>(
+    ranks: usize,
+    rank_main: impl Fn(&Communicator) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    Job::new().run_threads(ranks, rank_main)
+}
+
+/// Joins the job that the environment describes, with default options: see [`Job::join`].
+///
+/// # Errors
+/// As [`Job::join`].
+pub fn join() -> Result<Communicator> {
+    Job::new().join()
+}
+
+/// Options for a job, and the ways to start or join one.
+///
+/// ```
+/// let job = ringfold::Job::new().timeout(std::time::Duration::from_secs(10));
+/// assert_eq!(job.run_threads(3, |comm| Ok(comm.rank()))?, [0, 1, 2]);
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Job {
+    timeout: Option<Duration>,
+    segment_bytes: Option<usize>,
+    short_bytes: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Settings {
+    pub timeout: Duration,
+    pub segment_bytes: Option<usize>,
+    pub short_bytes: Option<usize>,
+}
+
+impl Job {
+    /// Default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how long a wait may last with nothing moving. The default is `RINGFOLD_TIMEOUT`, in
+    /// seconds, or else 300 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Sets the size of the pieces in which long messages move, up to 1 MiB, the same on every rank.
+    /// It never changes a result. The default depends on the memory.
+    pub fn segment_bytes(mut self, bytes: usize) -> Self {
+        self.segment_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets the size, of all ranks' sources together and up to 8 MiB, at or below which a message
+    /// takes the path of fewer steps. The default depends on the memory.
+    pub fn short_bytes(mut self, bytes: usize) -> Self {
+        self.short_bytes = Some(bytes);
+        self
+    }
+
+    /// Runs `rank_main` on a thread for each of `ranks` ranks, and returns the results in rank order.
+    /// A rank that returns an error or panics makes the others' calls fail.
+    ///
+    /// # Errors
+    /// The error of the rank that failed first; a panic becomes [`Error::PeerFailed`].
+    pub fn run_threads<T: Send>(
+        &self,
+        ranks: usize,
+        rank_main: impl Fn(&Communicator) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        check_rank(0, ranks)?;
+        let (settings, hub) = (self.settings()?, Hub::new(ranks));
+        let run = |rank| {
+            let comm = Communicator::new(Box::new(hub.join(rank)), settings);
+            let outcome = catch_unwind(AssertUnwindSafe(|| rank_main(&comm)))
+                .unwrap_or_else(|payload| Err(panicked(rank, &*payload)));
+            outcome.inspect_err(|error| comm.fail(error))
+        };
+        let outcomes: Vec<_> = thread::scope(|scope| {
+            let spawn = |rank| {
+                // As much stack as a main thread has, since each is a whole program.
+                let builder = thread::Builder::new().name(format!("rank {rank}")).stack_size(8 << 20);
+                builder
+                    .spawn_scoped(scope, move || run(rank))
+                    .inspect_err(|error| hub.abort(rank, &format!("its thread did not start: {error}")))
+            };
+            let threads: Vec<_> = (0..ranks).map(spawn).collect();
+            (0..)
+                .zip(threads)
+                .map(|(rank, thread)| {
+                    thread
+                        .map_err(Error::other)?
+                        .join()
+                        .unwrap_or_else(|payload| Err(panicked(rank, &*payload)))
+                })
+                .collect()
+        });
+        // A rank that only passes on another's refusal is not the cause, even if it returned first.
+        let mut first = hub.culprit().and_then(|rank| outcomes[rank].as_ref().err());
+        if let Some(&Error::PeerRefused { rank, .. }) = first {
+            first = outcomes.get(rank).and_then(|outcome| outcome.as_ref().err()).or(first);
+        }
+        first.cloned().map_or_else(|| outcomes.into_iter().collect(), Err)
+    }
+
+    /// Joins the job that the environment describes: ringfold's own variables, or those of torchrun,
+    /// Open MPI, MPICH, Slurm or a Kubernetes indexed job. With none set, the job has one rank.
+    ///
+    /// Under an MPI launcher this uses MPI, if the feature `mpi` is on and `RINGFOLD_ADDR` is not
+    /// set. Otherwise it uses TCP.
+    ///
+    /// # Errors
+    /// [`Error::Environment`], which names a missing or malformed variable, and those of
+    /// [`join_tcp`](Self::join_tcp).
+    pub fn join(&self) -> Result<Communicator> {
+        #[cfg(feature = "mpi")]
+        if Environment(&process_environment).prefers_mpi() {
+            return self.join_mpi();
+        }
+        self.join_tcp(&TcpOptions::from_env()?)
+    }
+
+    /// Joins a job over TCP. Ranks may start in any order; this returns once all have arrived.
+    ///
+    /// # Errors
+    /// [`Error::MissingRanks`] at the deadline; [`Error::TokenRequired`], [`Error::WrongToken`],
+    /// [`Error::DuplicateRank`], [`Error::SettingMismatch`] or [`Error::Transport`].
+    pub fn join_tcp(&self, options: &TcpOptions) -> Result<Communicator> {
+        check_rank(options.rank, options.size)?;
+        if options.size == 1 {
+            return self.with_transport(Hub::new(1).join(0));
+        }
+        self.with_transport(TcpTransport::join(options, self.settings()?.timeout, self.segment_bytes)?)
+    }
+
+    /// Joins `MPI_COMM_WORLD`. If MPI is not running, this starts it at `MPI_THREAD_FUNNELED`, and
+    /// finalizes it when the communicator is dropped, unless the job has failed. Dropping waits, up
+    /// to the timeout, for all ranks to drop theirs.
+    ///
+    /// # Errors
+    /// [`Error::Transport`], [`Error::Timeout`] or [`Error::SettingMismatch`].
+    #[cfg(feature = "mpi")]
+    pub fn join_mpi(&self) -> Result<Communicator> {
+        self.with_transport(MpiTransport::world(self.settings()?.timeout, self.segment_bytes)?)
+    }
+
+    /// Works on a duplicate of the application's communicator, and never finalizes MPI. Every rank of
+    /// `comm` calls this, and drops the result before MPI ends; like `MPI_Comm_free`, dropping is
+    /// collective.
+    ///
+    /// Any thread level will do on the thread that started MPI. Another thread needs
+    /// `MPI_THREAD_SERIALIZED`, and calling MPI from two at once needs `MPI_THREAD_MULTIPLE`.
+    ///
+    /// # Errors
+    /// As [`join_mpi`](Self::join_mpi).
+    #[cfg(feature = "mpi")]
+    pub fn adopt_mpi(&self, comm: &impl mpi::topology::Communicator) -> Result<Communicator> {
+        self.with_transport(MpiTransport::adopt(comm.as_raw(), self.settings()?.timeout, self.segment_bytes)?)
+    }
+
+    /// Joins a job over a transport of your own.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] or [`Error::LimitExceeded`] for a bad rank, size or option.
+    pub fn with_transport(&self, transport: impl Transport + 'static) -> Result<Communicator> {
+        check_rank(transport.rank(), transport.size())?;
+        Ok(Communicator::new(Box::new(transport), self.settings()?))
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        let Self { timeout, segment_bytes, short_bytes } = *self;
+        check_limit(
+            "the segment size in bytes",
+            segment_bytes.unwrap_or(0) as u64,
+            MAX_SEGMENT_BYTES as u64,
+        )?;
+        check_limit(
+            "the short-message size in bytes",
+            short_bytes.unwrap_or(0) as u64,
+            MAX_SHORT_BYTES as u64,
+        )?;
+        if segment_bytes == Some(0) || timeout == Some(Duration::ZERO) {
+            return Err(Error::invalid("the segment size and the timeout must be above 0"));
+        }
+        let timeout = timeout
+            .map_or_else(|| Environment(&process_environment).timeout(), |timeout| Ok(Some(timeout)))?;
+        Ok(Settings { timeout: timeout.unwrap_or(DEFAULT_TIMEOUT), segment_bytes, short_bytes })
+    }
+}
+
+fn check_rank(rank: usize, size: usize) -> Result<()> {
+    check_limit("the number of ranks", size as u64, MAX_RANKS as u64)?;
+    if rank >= size {
+        return Err(Error::invalid(format!("a job of {size} ranks has no rank {rank}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! The one error type.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{ElementType, ReduceOp};
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong. A rank in an error is a rank of the whole job, also in a group.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message shows what its fields mean")]
+pub enum Error {
+    /// No adapter could be opened. The message says what to install or to change.
+    #[error("no usable adapter: {reason}")]
+    NoAdapter { reason: String },
+    /// wgpu refused an operation, such as one on a destroyed or mapped buffer.
+    #[error("wgpu refused the work: {message}")]
+    Device { message: String },
+    /// The device was lost or destroyed.
+    #[error("the device was lost or destroyed")]
+    DeviceLost,
+    /// An allocation failed.
+    #[error("out of {memory} memory")]
+    OutOfMemory { memory: &'static str },
+    /// A buffer belongs to another device.
+    #[error("the buffer belongs to another device")]
+    ForeignBuffer,
+    /// A buffer was created without a usage that the call needs.
+    #[error("the buffer lacks the usage {usage}")]
+    MissingUsage { usage: String },
+    /// A custom operator's WGSL is wrong. The line and column are those of the caller's source.
+    #[error("WGSL error at line {line}, column {column}: {message}")]
+    Shader { line: u32, column: u32, message: String },
+
+    /// A size is past a limit of ringfold or of the device.
+    #[error("{what} is {value}, over the limit of {limit}")]
+    LimitExceeded { what: &'static str, value: u64, limit: u64 },
+    /// A view reaches outside what it views.
+    #[error("the range {start}..{end} is not within {len} {unit}")]
+    ViewOutOfRange { start: u64, end: u64, len: u64, unit: &'static str },
+    /// Two lengths are not in the ratio that the call needs.
+    #[error("{what} has {actual} elements, and needs {expected}")]
+    LengthMismatch { what: &'static str, actual: usize, expected: usize },
+    /// A source and a destination hold different types.
+    #[error("the source holds {from} and the destination holds {to}")]
+    TypeMismatch { from: ElementType, to: ElementType },
+    /// An offset or a size is not a whole number of its units.
+    #[error("{what} is {value}, not a multiple of {alignment}")]
+    Misaligned { what: &'static str, value: u64, alignment: u64 },
+    /// An array has gaps, repeats or reversed axes.
+    #[error("an array of shape {shape:?} and byte strides {strides:?} is not contiguous")]
+    NonContiguous { shape: Vec<usize>, strides: Vec<isize> },
+    /// An array's size does not fit in a `usize`.
+    #[error("the size of an array of shape {shape:?} overflows")]
+    ShapeOverflow { shape: Vec<usize> },
+    /// A destination is marked read-only.
+    #[error("the destination is read-only")]
+    ReadOnly,
+    /// A destination shares bytes with another argument.
+    #[error("a destination overlaps another argument at byte {offset} of their buffer")]
+    Overlap { offset: u64 },
+    /// The element type has no such operator.
+    #[error("{element} has no operator {op}")]
+    UnsupportedOp { op: ReduceOp, element: ElementType },
+    /// A root is not a rank of the communicator.
+    #[error("root {root} is not among {ranks} ranks")]
+    RootOutOfRange { root: usize, ranks: usize },
+    /// A strided grouping does not tile the ranks.
+    #[error("groups of {size} with stride {stride} do not tile {ranks} ranks")]
+    InvalidGrouping { ranks: usize, stride: usize, size: usize },
+    /// An argument is wrong in a way that no other variant names.
+    #[error("{reason}")]
+    InvalidArgument { reason: String },
+
+    /// `cut_ptrs` decreases.
+    #[error("cut_ptrs decreases from {from} to {to} at feature {feature}")]
+    CutsDecrease { feature: usize, from: u32, to: u32 },
+    /// A sparse row is not sorted, or holds two bins of one feature.
+    #[error("sparse row {row} has bin {bin} after bin {previous}; rows ascend, one bin a feature")]
+    UnsortedRow { row: usize, previous: u32, bin: u32 },
+    /// A bin is not one of its feature's.
+    #[error("row {row}, column {column} holds bin {bin}, and there are {bins} bins")]
+    BinOutOfRange { row: usize, column: usize, bin: u32, bins: u32 },
+    /// A split names a feature that the matrix lacks.
+    #[error("node {node} splits on feature {feature}, and there are {features} features")]
+    FeatureOutOfRange { node: usize, feature: u32, features: u32 },
+    /// A categorical split's set reaches past the words given for sets.
+    #[error("node {node} needs category words up to {end}, and there are {words}")]
+    CategoriesOutOfRange { node: usize, end: u64, words: usize },
+    /// A row id is not a row of the matrix or of a per-row buffer.
+    #[error("row id {row} is not among {rows} rows")]
+    RowOutOfRange { row: u32, rows: usize },
+    /// A node's range is reversed or reaches past the row set.
+    #[error("node {node} owns {begin}..{end}, which is not within a row set of {rows}")]
+    NodeOutOfRange { node: usize, begin: u32, end: u32, rows: usize },
+    /// Two nodes own the same position of the row set.
+    #[error("the ranges of nodes {node} and {other} overlap")]
+    NodeOverlap { node: usize, other: usize },
+    /// A gradient or hessian is NaN, infinite, or larger than the scale was measured for.
+    #[error("row {row} has the gradient pair ({gradient}, {hessian}), which is {problem}")]
+    BadGradient { row: usize, gradient: f32, hessian: f32, problem: &'static str },
+
+    /// Two ranks made different calls. Every rank of the group gets this error.
+    #[error(
+        "ranks disagree on the {field}: rank {rank} called {call}, but rank {other_rank} called {other_call}"
+    )]
+    Mismatch { field: &'static str, rank: usize, call: String, other_rank: usize, other_call: String },
+    /// Another rank had a bad argument. Nothing was written, and the communicator still works.
+    #[error("rank {rank} refused the call: {reason}")]
+    PeerRefused { rank: usize, reason: String },
+    /// A rank failed, panicked, aborted or died.
+    #[error("rank {rank} failed: {reason}")]
+    PeerFailed { rank: usize, reason: String },
+    /// A rank dropped its communicator while this one still needed it.
+    #[error("rank {rank} left the job")]
+    PeerLeft { rank: usize },
+    /// Nothing moved for the whole timeout.
+    #[error("no progress for {after:?} while waiting for {waiting_for}")]
+    Timeout { waiting_for: String, after: Duration },
+    /// An [`AbortHandle`](crate::AbortHandle) of this rank was used.
+    #[error("aborted: {reason}")]
+    Aborted { reason: String },
+    /// An earlier failure ended the job.
+    #[error("the communicator is closed after an earlier failure: {cause}")]
+    Closed { cause: Box<Error> },
+
+    /// An environment variable is missing or malformed.
+    #[error("{variable} {problem}")]
+    Environment { variable: &'static str, problem: String },
+    /// An address other than loopback was used without a token.
+    #[error(
+        "{address} is not a loopback address, so the job needs a token: set RINGFOLD_TOKEN to one secret on every rank"
+    )]
+    TokenRequired { address: String },
+    /// The two ends of a connection hold different tokens.
+    #[error("{address} holds a different token; RINGFOLD_TOKEN must be the same on every rank")]
+    WrongToken { address: String },
+    /// Two processes claimed one rank.
+    #[error("rank {rank} is used by two processes")]
+    DuplicateRank { rank: usize },
+    /// A rank was started with another wire version, world size or segment size than rank 0.
+    #[error("rank {rank} has {setting} {value}, but rank 0 has {expected}")]
+    SettingMismatch { setting: &'static str, rank: usize, value: u64, expected: u64 },
+    /// Some ranks never reached rank 0.
+    #[error("{detail}")]
+    MissingRanks { ranks: Vec<usize>, detail: String },
+    /// A transport failed for a reason of its own.
+    #[error("{message}")]
+    Transport { message: String },
+
+    /// The caller's own error, made with [`Error::other`].
+    #[error(transparent)]
+    Other(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// Wraps an error or a message of your own, to return it from a rank's closure.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into().into())
+    }
+
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::InvalidArgument { reason: reason.into() }
+    }
+
+    pub(crate) fn transport(message: impl Into<String>) -> Self {
+        Self::Transport { message: message.into() }
+    }
+}
+
+pub(crate) fn check_limit(what: &'static str, value: u64, limit: u64) -> Result<()> {
+    if value > limit {
+        return Err(Error::LimitExceeded { what, value, limit });
+    }
+    Ok(())
+}
+
+pub(crate) fn check_len(what: &'static str, actual: usize, expected: usize) -> Result<()> {
+    if actual != expected {
+        return Err(Error::LengthMismatch { what, actual, expected });
+    }
+    Ok(())
+}
+
+pub(crate) fn check_multiple(what: &'static str, value: u64, alignment: u64) -> Result<()> {
+    if !value.is_multiple_of(alignment) {
+        return Err(Error::Misaligned { what, value, alignment });
+    }
+    Ok(())
+}
+
+/// Reserves host memory, with an error where `Vec` would end the process.
+pub(crate) fn reserve<T>(values: &mut Vec<T>, len: usize) -> Result<()> {
+    let more = len.saturating_sub(values.len());
+    values.try_reserve_exact(more).map_err(|_| Error::OutOfMemory { memory: "host" })
+}

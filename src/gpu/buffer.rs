@@ -1,0 +1,180 @@
+//! Typed device buffers.
+
+use std::{fmt, marker::PhantomData, ops::RangeBounds};
+
+use bytemuck::Pod;
+use wgpu::BufferUsages;
+
+use super::{Gpu, Span, View, ViewMut};
+use crate::{
+    Error, Result,
+    error::{check_limit, check_multiple},
+};
+
+/// One `wgpu::Buffer` that holds elements of `T`. It may be longer than one binding.
+///
+/// ```
+/// let gpu = ringfold::Gpu::open()?;
+/// let mut numbers = gpu.zeros::<u16>(4)?;
+/// numbers.view_mut(1..3)?.write(&[7, 8])?;
+/// assert_eq!(numbers.to_vec()?, [0, 7, 8, 0]);
+///
+/// // Out to wgpu and back, with no copy.
+/// let again = gpu.adopt_buffer::<u16>(numbers.into_raw())?;
+/// assert_eq!(again.to_vec()?, [0, 7, 8, 0]);
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+pub struct DeviceBuffer<T> {
+    gpu: Gpu,
+    raw: wgpu::Buffer,
+    len: usize,
+    adopted: bool,
+    item: PhantomData<T>,
+}
+
+impl Gpu {
+    /// A new buffer of `len` zeros, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`] past the device's largest buffer; [`Error::OutOfMemory`].
+    pub fn zeros<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        const { assert!(size_of::<T>() > 0, "elements need a size") };
+        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+        check_limit("a buffer's size in bytes", bytes, self.limits().max_buffer_size)?;
+        let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        usage.set(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE, self.tuning().map_buffers);
+        // wgpu cannot bind an empty buffer, so an empty one has room for one element.
+        let raw = self.create_buffer(
+            "ringfold buffer",
+            bytes.max(size_of::<T>() as u64).next_multiple_of(4),
+            usage,
+        )?;
+        Ok(DeviceBuffer { gpu: self.clone(), raw, len, adopted: false, item: PhantomData })
+    }
+
+    /// A new buffer that holds `values`.
+    ///
+    /// # Errors
+    /// As [`zeros`](Self::zeros).
+    pub fn upload<T: Pod>(&self, values: &[T]) -> Result<DeviceBuffer<T>> {
+        let buffer = self.zeros(values.len())?;
+        let (words, rest) = bytemuck::cast_slice::<T, u8>(values).as_chunks::<4>();
+        self.write_words(&buffer.raw, 0, words.as_flattened())?;
+        if !rest.is_empty() {
+            let mut last = [0; 4];
+            last[..rest.len()].copy_from_slice(rest);
+            self.write_words(&buffer.raw, 4 * words.len() as u64, &last)?;
+        }
+        Ok(buffer)
+    }
+
+    /// Treats the caller's buffer as elements of `T`, without a copy. `wgpu::Buffer` is a handle, so
+    /// you can pass a clone and go on using your own.
+    ///
+    /// The buffer needs `STORAGE`. To be read back or sent it also needs `COPY_SRC`, and to be
+    /// written from the host or by a collective, `COPY_DST`.
+    ///
+    /// # Errors
+    /// [`Error::ForeignBuffer`]; [`Error::MissingUsage`]; [`Error::Misaligned`] unless its size is
+    /// a multiple of 4; [`Error::Device`] if it is destroyed.
+    pub fn adopt_buffer<T: Pod>(&self, buffer: wgpu::Buffer) -> Result<DeviceBuffer<T>> {
+        const { assert!(size_of::<T>() > 0, "elements need a size") };
+        self.check_adoptable(&buffer)?;
+        let len = (buffer.size() / size_of::<T>() as u64) as usize;
+        Ok(DeviceBuffer { gpu: self.clone(), raw: buffer, len, adopted: true, item: PhantomData })
+    }
+
+    pub(super) fn check_adoptable(&self, buffer: &wgpu::Buffer) -> Result<()> {
+        check_multiple("an adopted buffer's size in bytes", buffer.size(), 4)?;
+        self.probe(buffer)
+    }
+
+    pub(crate) fn check_owns(&self, other: &Gpu) -> Result<()> {
+        if self.device() != other.device() {
+            return Err(Error::ForeignBuffer);
+        }
+        Ok(())
+    }
+}
+
+impl<T: Pod> DeviceBuffer<T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The wgpu buffer, to bind in your own shaders. It may be longer than the elements.
+    pub fn raw(&self) -> &wgpu::Buffer {
+        &self.raw
+    }
+
+    /// Hands the wgpu buffer back.
+    pub fn into_raw(self) -> wgpu::Buffer {
+        self.raw
+    }
+
+    /// A view of some elements.
+    ///
+    /// # Errors
+    /// [`Error::ViewOutOfRange`].
+    pub fn view(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
+        View::from(self).view(range)
+    }
+
+    /// A view of some elements, to be written.
+    ///
+    /// # Errors
+    /// [`Error::ViewOutOfRange`].
+    pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
+        self.view(range).map(ViewMut)
+    }
+
+    /// Waits for submitted work and reads the elements back.
+    ///
+    /// # Errors
+    /// As [`View::to_vec`].
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        View::from(self).to_vec()
+    }
+
+    /// Reads the elements back, as a future.
+    ///
+    /// # Errors
+    /// As [`View::to_vec`].
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        View::from(self).to_vec_async().await
+    }
+
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    pub(crate) fn span(&self) -> Span<'_> {
+        Span::whole(&self.raw).part(0, (self.len * size_of::<T>()) as u64)
+    }
+
+    /// The most bytes that [`resize`](Self::resize) can make room for.
+    pub(crate) fn max_bytes(&self) -> u64 {
+        if self.adopted { self.raw.size() } else { self.gpu.limits().max_buffer_size }
+    }
+
+    /// Sets the length. Growing past the wgpu buffer replaces it, and loses the contents.
+    pub(crate) fn resize(&mut self, len: usize) -> Result<()> {
+        if (len as u64).saturating_mul(size_of::<T>() as u64) > self.raw.size() {
+            *self = self.gpu.zeros(len)?;
+        }
+        self.len = len;
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for DeviceBuffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceBuffer<{}>[{}]", std::any::type_name::<T>(), self.len)
+    }
+}

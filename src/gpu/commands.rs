@@ -1,0 +1,195 @@
+//! Commands that are checked in full before any of them reaches an encoder.
+//!
+//! An encoder reports its errors only to its owner, at `finish`. So everything that can fail
+//! happens first, inside error scopes, and a kernel that fails records nothing.
+
+use std::num::NonZeroU64;
+
+use wgpu::BufferUsages;
+
+use super::{
+    Gpu, Span,
+    pool::{Loan, Params},
+    shader::{Pipeline, Variant, part},
+};
+use crate::{Error, Result};
+
+enum Command {
+    Dispatch { pipeline: wgpu::ComputePipeline, group: wgpu::BindGroup, grid: [u32; 2] },
+    Copy { from: wgpu::Buffer, from_offset: u64, to: wgpu::Buffer, to_offset: u64, len: u64 },
+    Clear { buffer: wgpu::Buffer, offset: u64, len: u64 },
+}
+
+pub(crate) struct Commands<'a> {
+    pub gpu: &'a Gpu,
+    list: Vec<Command>,
+    loans: Vec<Loan>,
+}
+
+impl Gpu {
+    /// Records what `build` asks for, or nothing at all.
+    pub(crate) fn record<R>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        build: impl FnOnce(&mut Commands<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let mut commands = Commands { gpu: self, list: Vec::new(), loans: Vec::new() };
+        let value = self.guard(|| build(&mut commands))?;
+        commands.encode(encoder);
+        Ok(value)
+    }
+
+    /// Fails if `buffer` is destroyed or belongs to another device, which only using it can tell.
+    pub(crate) fn probe(&self, buffer: &wgpu::Buffer) -> Result<()> {
+        let span = Span::whole(buffer).require(BufferUsages::STORAGE)?;
+        if span.len < 4 {
+            return Ok(());
+        }
+        let pipeline = self.pipeline(&Variant::default().with(part!("probe")))?;
+        self.guard(|| Ok(self.bind_group(&pipeline, &[span.part(0, 4)]))).map(drop).map_err(|error| {
+            match error {
+                Error::Device { message } if message.contains("doesn't match Device") => Error::ForeignBuffer,
+                other => other,
+            }
+        })
+    }
+
+    fn filler(&self, writable: bool) -> Span<'_> {
+        Span::whole(&self.0.fillers[usize::from(writable)])
+    }
+
+    fn bind_group(&self, pipeline: &Pipeline, spans: &[Span<'_>]) -> wgpu::BindGroup {
+        debug_assert_eq!(pipeline.bindings.len(), spans.len());
+        let entries: Vec<_> = (pipeline.bindings.iter().zip(spans))
+            .map(|(entry, &Span { buffer, offset, len })| wgpu::BindGroupEntry {
+                binding: entry.binding,
+                resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                    buffer,
+                    offset,
+                    size: NonZeroU64::new(len),
+                }),
+            })
+            .collect();
+        self.device().create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &pipeline.layout,
+            entries: &entries,
+        })
+    }
+}
+
+fn is_writable(entry: &wgpu::BindGroupLayoutEntry) -> bool {
+    matches!(
+        entry.ty,
+        wgpu::BindingType::Buffer { ty: wgpu::BufferBindingType::Storage { read_only: false }, .. }
+    )
+}
+
+impl Commands<'_> {
+    /// Runs at least `threads` threads. `windows` are the storage bindings, in ascending order.
+    pub(crate) fn dispatch(
+        &mut self,
+        variant: &Variant,
+        params: &[u32],
+        windows: &[Span<'_>],
+        threads: u64,
+    ) -> Result<()> {
+        if threads == 0 {
+            return Ok(());
+        }
+        let pipeline = self.gpu.pipeline(variant)?;
+        let mut words = Params::default();
+        words[..params.len()].copy_from_slice(params);
+        let loan = self.gpu.borrow_params(words)?;
+        let mut spans = vec![Span::whole(&loan)];
+        let bindings = pipeline.bindings[1..].iter().zip(windows);
+        // wgpu cannot bind zero bytes, so an empty window becomes a buffer that nothing depends on.
+        spans.extend(bindings.map(|(entry, &window)| {
+            if window.len == 0 { self.gpu.filler(is_writable(entry)) } else { window }
+        }));
+        let with_access = |writable| {
+            pipeline.bindings.iter().zip(&spans).filter(move |(entry, _)| is_writable(entry) == writable)
+        };
+        // wgpu would tell only the encoder's owner, at `finish`.
+        if with_access(true)
+            .any(|(_, written)| with_access(false).any(|(_, read)| read.buffer == written.buffer))
+        {
+            return Err(Error::invalid(
+                "a kernel's input and its output are in one wgpu buffer; give each its own",
+            ));
+        }
+        let group = self.gpu.bind_group(&pipeline, &spans);
+
+        let workgroups = threads.div_ceil(pipeline.workgroup_size.into());
+        let rows = workgroups.div_ceil(self.gpu.limits().max_compute_workgroups_per_dimension.into());
+        let grid = [workgroups.div_ceil(rows) as u32, rows as u32];
+        self.list.push(Command::Dispatch { pipeline: pipeline.raw, group, grid });
+        self.loans.push(loan);
+        Ok(())
+    }
+
+    /// A storage buffer that holds `bytes` for as long as these commands need it.
+    pub(crate) fn table(&mut self, bytes: &[u8]) -> Result<Loan> {
+        self.gpu.check_binding("the size of a table in bytes", bytes.len() as u64)?;
+        let loan = self.gpu.borrow(bytes.len() as u64, BufferUsages::STORAGE | BufferUsages::COPY_DST)?;
+        self.gpu.write_words(&loan, 0, bytes)?;
+        self.loans.push(loan.clone());
+        Ok(loan)
+    }
+
+    /// Copies whole words between two different buffers.
+    pub(crate) fn copy_words(&mut self, to: Span<'_>, from: Span<'_>) {
+        debug_assert!(to.is_whole_words() && from.is_whole_words() && to.len == from.len);
+        if from.len > 0 {
+            let (from_offset, to_offset, len) = (from.offset, to.offset, from.len);
+            self.list.push(Command::Copy {
+                from: from.buffer.clone(),
+                from_offset,
+                to: to.buffer.clone(),
+                to_offset,
+                len,
+            });
+        }
+    }
+
+    pub(crate) fn clear_words(&mut self, span: Span<'_>) {
+        if span.len > 0 {
+            self.list.push(Command::Clear {
+                buffer: span.buffer.clone(),
+                offset: span.offset,
+                len: span.len,
+            });
+        }
+    }
+
+    fn encode(self, encoder: &mut wgpu::CommandEncoder) {
+        let is_dispatch = |command: &Command| matches!(command, Command::Dispatch { .. });
+        self.gpu.count().dispatches += self.list.iter().filter(|command| is_dispatch(command)).count() as u64;
+        for run in self.list.chunk_by(|a, b| is_dispatch(a) && is_dispatch(b)) {
+            match &run[0] {
+                Command::Copy { from, from_offset, to, to_offset, len } => {
+                    encoder.copy_buffer_to_buffer(from, *from_offset, to, *to_offset, *len);
+                }
+                Command::Clear { buffer, offset, len } => encoder.clear_buffer(buffer, *offset, Some(*len)),
+                Command::Dispatch { .. } => {
+                    let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                        label: Some("ringfold"),
+                        timestamp_writes: None,
+                    });
+                    for command in run {
+                        if let Command::Dispatch { pipeline, group, grid } = command {
+                            pass.set_pipeline(pipeline);
+                            pass.set_bind_group(0, group, &[]);
+                            pass.dispatch_workgroups(grid[0], grid[1], 1);
+                        }
+                    }
+                }
+            }
+        }
+        if !self.loans.is_empty() {
+            // The closure is dropped with the encoder if that is never submitted.
+            let loans = self.loans;
+            encoder.on_submitted_work_done(move || drop(loans));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Faults that shaders find in data that never passed through the host.
+
+use wgpu::BufferUsages;
+
+use super::{Gpu, Span};
+use crate::{Error, Result};
+
+/// `Fault` in `shaders/tree/faults.wgsl`: a claim flag, a kind and four details.
+type Record = [u32; 6];
+
+pub(super) const RECORD_BYTES: u64 = size_of::<Record>() as u64;
+
+pub(super) fn create_record(device: &wgpu::Device, queue: &wgpu::Queue) -> wgpu::Buffer {
+    let buffer = device.create_buffer(&wgpu::BufferDescriptor {
+        label: Some("ringfold faults"),
+        size: RECORD_BYTES,
+        usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+        mapped_at_creation: false,
+    });
+    // A new buffer is zero already; the write shows that the queue is this device's.
+    queue.write_buffer(&buffer, 0, bytemuck::bytes_of(&Record::default()));
+    buffer
+}
+
+impl Gpu {
+    /// The binding in which a kernel reports its first fault.
+    pub(crate) fn fault_record(&self) -> Span<'_> {
+        Span::whole(&self.0.faults)
+    }
+}
+
+pub(super) fn decode(record: &[u8]) -> Result<()> {
+    let [_, kind, a, b, c, d]: Record = bytemuck::pod_read_unaligned(record);
+    let (node, row) = (a as usize, a as usize);
+    let bad_gradient = |problem| Error::BadGradient {
+        row,
+        gradient: f32::from_bits(b),
+        hessian: f32::from_bits(c),
+        problem,
+    };
+    Err(match kind {
+        0 => return Ok(()),
+        1 => Error::NodeOutOfRange { node, begin: b, end: c, rows: d as usize },
+        2 => Error::NodeOverlap { node, other: b as usize },
+        3 => Error::FeatureOutOfRange { node, feature: b, features: c },
+        4 => Error::CategoriesOutOfRange { node, end: u64::from(b) + u64::from(c), words: d as usize },
+        5 => Error::RowOutOfRange { row: a, rows: b as usize },
+        6 => Error::BinOutOfRange { row, column: b as usize, bin: c, bins: d },
+        7 => Error::UnsortedRow { row, previous: b, bin: c },
+        8 => bad_gradient("not finite"),
+        9 => bad_gradient("larger than the scale allows; measure the scale again"),
+        10 => Error::LimitExceeded {
+            what: "the number of device ranges in no order",
+            value: a.into(),
+            limit: b.into(),
+        },
+        _ => Error::invalid(format!("the gain of node {node} overflows f32; scale the gradients down")),
+    })
+}

@@ -1,0 +1,28 @@
+//! Memory that a kernel needs only while it runs.
+
+use wgpu::BufferUsages;
+
+use super::{Gpu, Span};
+use crate::Result;
+
+/// A buffer that only grows. Recordings may share it: each fills it before reading it, and the queue
+/// runs them one after another.
+#[derive(Debug, Default)]
+pub(crate) struct Scratch(Option<wgpu::Buffer>);
+
+impl Scratch {
+    /// One binding of `bytes`. `what` names it if that is too many.
+    pub(crate) fn reserve(&mut self, gpu: &Gpu, what: &'static str, bytes: u64) -> Result<Span<'_>> {
+        gpu.check_binding(what, bytes)?;
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let buffer = match self.0.take().filter(|buffer| buffer.size() >= bytes) {
+            Some(buffer) => buffer,
+            None => gpu.create_buffer(
+                "ringfold scratch",
+                bytes.next_multiple_of(4096).min(gpu.max_binding_bytes()),
+                usage,
+            )?,
+        };
+        Ok(Span::whole(self.0.insert(buffer)).part(0, bytes))
+    }
+}

@@ -1,0 +1,212 @@
+//! Ranges of elements of device buffers.
+
+use std::{
+    fmt,
+    marker::PhantomData,
+    ops::{Bound, RangeBounds},
+};
+
+use bytemuck::Pod;
+use futures_intrusive::channel::shared::oneshot_channel;
+use wgpu::BufferUsages;
+
+use super::{ArrayView, DeviceBuffer, Gpu, Span};
+use crate::{
+    Error, Result,
+    element::Item,
+    error::{check_len, reserve},
+};
+
+/// Elements of a device buffer to be read, from any element offset.
+///
+/// Calls take `impl Into<View>`, so `&buffer` stands for a view of all of it.
+pub struct View<'a, T> {
+    pub(super) gpu: &'a Gpu,
+    pub(super) span: Span<'a>,
+    /// For an array, `span` is the whole buffer until the array has been checked.
+    pub(super) array: Option<&'a ArrayView>,
+    pub(super) item: PhantomData<fn() -> T>,
+}
+
+/// Elements of a device buffer to be written. Bytes outside it never change.
+///
+/// Calls take `impl Into<ViewMut>`, so `&mut buffer` stands for a view of all of it.
+pub struct ViewMut<'a, T>(pub(super) View<'a, T>);
+
+impl<'a, T: Pod> View<'a, T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.span.len as usize / size_of::<T>()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.span.len == 0
+    }
+
+    /// A view of some of these elements.
+    ///
+    /// # Errors
+    /// [`Error::ViewOutOfRange`].
+    pub fn view(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let len = self.len() as u64;
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start as u64,
+            Bound::Excluded(&start) => (start as u64).saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => (end as u64).saturating_add(1),
+            Bound::Excluded(&end) => end as u64,
+            Bound::Unbounded => len,
+        };
+        if start > end || end > len {
+            return Err(Error::ViewOutOfRange { start, end, len, unit: "elements" });
+        }
+        let size = size_of::<T>() as u64;
+        Ok(Self { span: self.span.part(start * size, (end - start) * size), ..*self })
+    }
+
+    /// Waits for submitted work and reads the elements back.
+    ///
+    /// # Errors
+    /// [`Error::MissingUsage`] without `COPY_SRC`, and whatever [`Gpu::synchronize`] reports.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        read_values(self.gpu, self.span)
+    }
+
+    /// Reads the elements back, as a future that works on any executor. wgpu finishes a mapping
+    /// only while someone polls the device, so a thread of its own does that.
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        let Span { buffer, offset, len } = self.span;
+        let (gpu, buffer) = (self.gpu.clone(), buffer.clone());
+        let (sender, receiver) = oneshot_channel();
+        let read = move || _ = sender.send(read_values::<u8>(&gpu, Span { buffer: &buffer, offset, len }));
+        std::thread::Builder::new().name("ringfold readback".into()).spawn(read).map_err(Error::other)?;
+        let bytes = receiver.receive().await.ok_or(Error::DeviceLost)??;
+        Ok(bytemuck::pod_collect_to_vec(&bytes))
+    }
+}
+
+fn read_values<T: Pod>(gpu: &Gpu, span: Span<'_>) -> Result<Vec<T>> {
+    let (mut values, len) = (Vec::new(), span.len as usize / size_of::<T>());
+    reserve(&mut values, len)?;
+    values.resize(len, T::zeroed());
+    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+    gpu.read(span, true, &mut |bytes| {
+        let (filled, after) = std::mem::take(&mut rest).split_at_mut(bytes.len());
+        filled.copy_from_slice(bytes);
+        rest = after;
+    })?;
+    Ok(values)
+}
+
+impl<'a, T: 'static> View<'a, T> {
+    pub(crate) fn gpu(&self) -> &'a Gpu {
+        self.gpu
+    }
+
+    pub(crate) fn item(&self) -> Item {
+        self.array.map_or(Item::of::<T>(), |array| Item::Element(array.element()))
+    }
+
+    pub(crate) fn array(&self) -> Option<&'a ArrayView> {
+        self.array
+    }
+
+    /// The bytes, once they are known to be usable on `gpu` in the ways that `usage` names.
+    pub(crate) fn resolve(&self, gpu: &Gpu, usage: BufferUsages) -> Result<Span<'a>> {
+        gpu.check_owns(self.gpu)?;
+        self.array.map_or(Ok(self.span), ArrayView::span)?.require(usage)
+    }
+}
+
+impl<'a, T: Pod> ViewMut<'a, T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The elements before `mid`, and the rest: two arguments from one buffer.
+    ///
+    /// # Errors
+    /// [`Error::ViewOutOfRange`].
+    pub fn split_at(self, mid: usize) -> Result<(Self, Self)> {
+        Ok((Self(self.0.view(..mid)?), Self(self.0.view(mid..)?)))
+    }
+
+    /// Queues a write of `values`. Like `wgpu::Queue::write_buffer`, it runs before whatever is
+    /// submitted next, even if that was recorded earlier.
+    ///
+    /// # Errors
+    /// [`Error::LengthMismatch`]; [`Error::MissingUsage`] without `COPY_DST`.
+    pub fn write(&mut self, values: &[T]) -> Result<()> {
+        check_len("the slice to write", values.len(), self.len())?;
+        self.0.gpu.write(self.0.span, bytemuck::cast_slice(values))
+    }
+}
+
+impl<'a, T: 'static> ViewMut<'a, T> {
+    pub(crate) fn as_view(&self) -> View<'a, T> {
+        self.0
+    }
+
+    pub(crate) fn resolve(&self, gpu: &Gpu, usage: BufferUsages) -> Result<Span<'a>> {
+        if self.0.array.is_some_and(ArrayView::is_read_only) {
+            return Err(Error::ReadOnly);
+        }
+        self.0.resolve(gpu, usage)
+    }
+}
+
+impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for View<'a, T> {
+    fn from(buffer: &'a DeviceBuffer<T>) -> Self {
+        Self { gpu: buffer.gpu(), span: buffer.span(), array: None, item: PhantomData }
+    }
+}
+
+impl<'a, T: Pod> From<&'a mut DeviceBuffer<T>> for ViewMut<'a, T> {
+    fn from(buffer: &'a mut DeviceBuffer<T>) -> Self {
+        Self(View::from(&*buffer))
+    }
+}
+
+impl<'a, T> From<&'a ViewMut<'_, T>> for View<'a, T> {
+    fn from(view: &'a ViewMut<'_, T>) -> Self {
+        view.0
+    }
+}
+
+impl<'a, T> From<&'a mut ViewMut<'_, T>> for ViewMut<'a, T> {
+    fn from(view: &'a mut ViewMut<'_, T>) -> Self {
+        Self(view.0)
+    }
+}
+
+impl<T> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for View<'_, T> {}
+
+impl<T> fmt::Debug for View<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "View<{}> of bytes {}..{}", std::any::type_name::<T>(), self.span.offset, self.span.end())
+    }
+}
+
+impl<T> fmt::Debug for ViewMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ViewMut").field(&self.0).finish()
+    }
+}

@@ -1,0 +1,29 @@
+#![doc = include_str!("../README.md")]
+
+#[cfg(target_endian = "big")]
+compile_error!("ringfold's wire format and its shaders are little-endian");
+
+mod collective;
+mod element;
+mod error;
+mod gpu;
+mod op;
+mod reduce;
+mod schedule;
+#[cfg(test)]
+mod translation_tests;
+mod transport;
+pub mod tree;
+
+pub use collective::{AbortHandle, Communicator, DeviceCommunicator, Job, ShardLayout, join, run_threads};
+pub use element::{Element, ElementType};
+pub use error::{Error, Result};
+pub use gpu::{AdapterClass, ArrayView, DeviceBuffer, Dynamic, Gpu, GpuBuilder, GpuStats, View, ViewMut};
+pub use half::{bf16, f16};
+#[cfg(feature = "mpi")]
+pub use mpi;
+pub use op::ReduceOp;
+pub use reduce::{DeviceOp, HostOp};
+pub use schedule::Algorithm;
+pub use transport::{Transport, tcp::TcpOptions};
+pub use wgpu;

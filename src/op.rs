@@ -1,0 +1,123 @@
+//! The built-in reduce operators.
+
+use std::{fmt, str::FromStr};
+
+use crate::{ElementType, Error, Result, element::parse_name};
+
+/// How the ranks' values are combined. Partial results are rounded to the element's own type.
+///
+/// ```
+/// use ringfold::{ElementType, ReduceOp};
+/// assert_eq!("bit-xor".parse::<ReduceOp>()?, ReduceOp::BitXor);
+/// assert!(!ReduceOp::BitXor.supports(ElementType::F32));
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReduceOp {
+    /// The sum. Integers wrap.
+    Sum,
+    /// The product. Integers wrap.
+    Prod,
+    /// The least value. Any NaN gives NaN, and -0 is less than +0.
+    Min,
+    /// The greatest value. Any NaN gives NaN, and +0 is greater than -0.
+    Max,
+    /// The sum over the group's size; floats only. `f16` divides first, so it cannot overflow.
+    Mean,
+    /// The sum of each rank's value squared. One rank alone still squares.
+    SquareSum,
+    /// 1 where every value is non-zero, else 0; integers only.
+    LogicalAnd,
+    /// 1 where any value is non-zero, else 0; integers only.
+    LogicalOr,
+    /// Bitwise and; integers only.
+    BitAnd,
+    /// Bitwise or; integers only.
+    BitOr,
+    /// Bitwise exclusive or; integers only.
+    BitXor,
+    /// No data moves: each rank keeps its own values, or its own part of them.
+    Local,
+}
+
+impl ReduceOp {
+    /// Every operator. The position in this list is the operator's code on the wire.
+    pub const ALL: &[Self] = &[
+        Self::Sum,
+        Self::Prod,
+        Self::Min,
+        Self::Max,
+        Self::Mean,
+        Self::SquareSum,
+        Self::LogicalAnd,
+        Self::LogicalOr,
+        Self::BitAnd,
+        Self::BitOr,
+        Self::BitXor,
+        Self::Local,
+    ];
+
+    /// Whether `element` has this operator.
+    pub const fn supports(self, element: ElementType) -> bool {
+        match self {
+            Self::Sum | Self::Prod | Self::Min | Self::Max | Self::SquareSum | Self::Local => true,
+            Self::Mean => element.is_float(),
+            Self::LogicalAnd | Self::LogicalOr | Self::BitAnd | Self::BitOr | Self::BitXor => {
+                !element.is_float()
+            }
+        }
+    }
+
+    pub(crate) fn check(self, element: ElementType) -> Result<()> {
+        if !self.supports(element) {
+            return Err(Error::UnsupportedOp { op: self, element });
+        }
+        Ok(())
+    }
+
+    /// Whether the values of one rank alone are already the result.
+    pub(crate) fn keeps_lone_input(self) -> bool {
+        !matches!(self, Self::SquareSum | Self::LogicalAnd | Self::LogicalOr)
+    }
+}
+
+impl fmt::Display for ReduceOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Sum => "sum",
+            Self::Prod => "prod",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Mean => "mean",
+            Self::SquareSum => "square-sum",
+            Self::LogicalAnd => "logical-and",
+            Self::LogicalOr => "logical-or",
+            Self::BitAnd => "bit-and",
+            Self::BitOr => "bit-or",
+            Self::BitXor => "bit-xor",
+            Self::Local => "local",
+        })
+    }
+}
+
+impl FromStr for ReduceOp {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse_name("operator", text, Self::ALL, |op| match op {
+            Self::Sum => &["add"],
+            Self::Prod => &["product", "mul"],
+            Self::Min => &["minimum"],
+            Self::Max => &["maximum"],
+            Self::Mean => &["avg", "average"],
+            Self::SquareSum => &["squareadd"],
+            Self::LogicalAnd => &["land"],
+            Self::LogicalOr => &["lor"],
+            Self::BitAnd => &["band", "bitwiseand"],
+            Self::BitOr => &["bor", "bitwiseor"],
+            Self::BitXor => &["bxor", "xor", "bitwisexor"],
+            Self::Local => &[],
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! Checking a caller's WGSL operator and joining it to the fold kernel.
+
+use naga::{Module, SourceLocation, common::wgsl::TypeContext, valid};
+
+use super::operator::MAX_RECORD_BYTES;
+use crate::{
+    Error, Result,
+    error::check_limit,
+    gpu::shader::{Variant, part},
+};
+
+pub(super) fn variant(source: &str, size: usize) -> Result<Variant> {
+    check_limit("a record's size in bytes", size as u64, MAX_RECORD_BYTES)?;
+    let module = check(source)?;
+    let at = |span: naga::Span, message: String| located(Some(span.location(source)), message);
+    if let Some((handle, _)) = module.global_variables.iter().find(|(_, global)| global.binding.is_some()) {
+        return Err(at(module.global_variables.get_span(handle), "an operator cannot have bindings".into()));
+    }
+    let combine = module.functions.iter().find(|(_, function)| function.name.as_deref() == Some("combine"));
+    let Some((handle, combine)) = combine.filter(|_| module.entry_points.is_empty()) else {
+        return Err(located(
+            None,
+            "an operator needs `fn combine(a: X, b: X) -> X` and no entry point".into(),
+        ));
+    };
+    let span = module.functions.get_span(handle);
+    let item = match (&combine.arguments[..], &combine.result) {
+        ([a, b], Some(result)) if a.ty == b.ty && a.ty == result.ty => a.ty,
+        _ => return Err(at(span, "`combine` must take two values of one type and return that type".into())),
+    };
+
+    let mut layouts = naga::proc::Layouter::default();
+    layouts.update(module.to_ctx()).map_err(|error| at(span, error.to_string()))?;
+    let (name, stride) = (module.to_ctx().type_to_string(item), layouts[item].to_stride() as usize);
+    if stride != size || !size.is_multiple_of(4) {
+        let message = format!(
+            "`{name}` takes {stride} bytes in an array and the Rust type takes {size}; they need the same multiple of 4"
+        );
+        return Err(at(span, message));
+    }
+    let mut variant = Variant::default().with(part!("reduce/fold_custom"));
+    variant.custom = Some(format!("{source}\nalias RingfoldItem = {name};").into());
+    // This also catches types that cannot be stored, such as `bool`.
+    check(&variant.source()).map_err(|error| match error {
+        Error::Shader { message, .. } => at(span, message),
+        other => other,
+    })?;
+    Ok(variant)
+}
+
+fn check(source: &str) -> Result<Module> {
+    let module = naga::front::wgsl::parse_str(source)
+        .map_err(|error| located(error.location(source), error.message().into()))?;
+    // Whether the device has a capability shows when the pipeline is made.
+    let mut validator = valid::Validator::new(valid::ValidationFlags::all(), valid::Capabilities::all());
+    validator.validate(&module).map_err(|error| {
+        let innermost = error.spans().last().map(|(span, _)| span.location(source));
+        let causes =
+            std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
+        located(innermost, causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    })?;
+    Ok(module)
+}
+
+fn located(location: Option<SourceLocation>, message: String) -> Error {
+    let (line, column) = location.map_or((1, 1), |at| (at.line_number, at.line_position));
+    Error::Shader { line, column, message }
+}

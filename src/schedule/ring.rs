@@ -1,0 +1,69 @@
+//! Schedules in which each rank receives from the one before it and sends to the next.
+
+use std::ops::Range;
+
+use super::{Collective, Input, Shape, Step};
+
+pub(super) fn steps(shape: &Shape<'_>) -> Vec<Step> {
+    let chunks = shape.chunks();
+    let own = &chunks[shape.rank];
+    match shape.collective {
+        Collective::ReduceScatter => reduce_scatter(shape, &chunks, None),
+        Collective::AllReduce => {
+            [reduce_scatter(shape, &chunks, Some(shape.next())), pass_round(shape, &chunks)].concat()
+        }
+        Collective::AllGather | Collective::AllGatherV => {
+            let first = Step::new([Input::Own], shape.source()).storing(own.start).sending([shape.next()]);
+            [vec![first], pass_round(shape, &chunks)].concat()
+        }
+        Collective::Broadcast => vec![broadcast(shape)],
+        Collective::Reduce => vec![reduce(shape)],
+        Collective::Barrier | Collective::Group => Vec::new(),
+    }
+}
+
+/// The inputs of the rank that is `hop` places along a chain of folds.
+fn fold_inputs(shape: &Shape<'_>, hop: usize) -> Vec<Input> {
+    match hop {
+        0 => vec![Input::Own],
+        1 => vec![Input::Raw(shape.before(1)), Input::Own],
+        _ => vec![Input::Folded(shape.before(1)), Input::Own],
+    }
+}
+
+/// Chunk `c` starts at rank `c + 1` and ends, finished, at rank `c`.
+fn reduce_scatter(shape: &Shape<'_>, chunks: &[Range<usize>], then_send: Option<usize>) -> Vec<Step> {
+    let step = |hop: usize| {
+        let chunk = &chunks[shape.before(hop + 1)];
+        let step = Step::new(fold_inputs(shape, hop), chunk.clone());
+        if hop + 1 < shape.ranks() {
+            step.sending([shape.next()])
+        } else {
+            step.finishing().storing(shape.place_of(chunk)).sending(then_send)
+        }
+    };
+    (0..shape.ranks()).map(step).collect()
+}
+
+/// Every other rank's chunk arrives, and goes on unless the next rank is where it started.
+fn pass_round(shape: &Shape<'_>, chunks: &[Range<usize>]) -> Vec<Step> {
+    let step = |hop: usize| {
+        let chunk = &chunks[shape.before(hop)];
+        let onward = (hop + 1 < shape.ranks()).then(|| shape.next());
+        Step::new([Input::Folded(shape.before(1))], chunk.clone()).storing(chunk.start).sending(onward)
+    };
+    (1..shape.ranks()).map(step).collect()
+}
+
+fn broadcast(shape: &Shape<'_>) -> Step {
+    let onward = Some(shape.next()).filter(|&next| next != shape.root);
+    if shape.rank == shape.root {
+        return Step::new([Input::Own], shape.source()).sending(onward);
+    }
+    Step::new([Input::Raw(shape.before(1))], shape.source()).storing(0).sending(onward)
+}
+
+fn reduce(shape: &Shape<'_>) -> Step {
+    let step = Step::new(fold_inputs(shape, shape.before(shape.root + 1)), shape.source());
+    if shape.rank == shape.root { step.finishing().storing(0) } else { step.sending([shape.next()]) }
+}

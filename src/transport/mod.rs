@@ -1,0 +1,118 @@
+//! Moving bytes between ranks: threads, TCP and MPI.
+
+pub(crate) mod launcher;
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
+pub(crate) mod tcp;
+pub(crate) mod threads;
+
+use std::time::Duration;
+
+use crate::Result;
+
+/// The most ranks in a job.
+pub(crate) const MAX_RANKS: usize = 4096;
+
+/// The longest message that ringfold sends.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+/// The version of everything that ranks send each other; see `docs/wire-format.md`.
+pub(crate) const WIRE_VERSION: u32 = 1;
+
+/// Carries messages between the ranks of a job. Implement it to run over a network of your own, and
+/// pass it to [`Job::with_transport`](crate::Job::with_transport).
+///
+/// Messages are 1 byte to 16 MiB long. Between two ranks they arrive whole and in order, and a rank
+/// never sends to itself. Only [`wait`](Self::wait) may block for long; ringfold keeps the deadlines.
+/// Dropping a transport means that its rank has left.
+///
+/// ```
+/// use std::{sync::mpsc::{Receiver, Sender, TryRecvError, channel}, time::Duration};
+/// use ringfold::{Error, Job, ReduceOp, Result, Transport};
+///
+/// /// Two ranks, joined by channels.
+/// struct Pair { rank: usize, out: Sender<Vec<u8>>, inbox: Receiver<Vec<u8>> }
+///
+/// impl Transport for Pair {
+///     fn rank(&self) -> usize { self.rank }
+///     fn size(&self) -> usize { 2 }
+///     fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool> {
+///         self.out.send(message.to_vec()).map(|()| true).map_err(|_| Error::PeerLeft { rank: to })
+///     }
+///     fn try_recv(&mut self, from: usize, message: &mut Vec<u8>) -> Result<bool> {
+///         match self.inbox.try_recv() {
+///             Ok(next) => { *message = next; Ok(true) }
+///             Err(TryRecvError::Empty) => Ok(false),
+///             Err(TryRecvError::Disconnected) => Err(Error::PeerLeft { rank: from }),
+///         }
+///     }
+///     fn wait(&mut self, timeout: Duration) -> Result<bool> {
+///         std::thread::sleep(timeout.min(Duration::from_micros(100)));
+///         Ok(false)
+///     }
+/// }
+///
+/// let ((to_0, at_0), (to_1, at_1)) = (channel(), channel());
+/// let run = |pair: Pair| {
+///     let mut values = [pair.rank as u32 + 1];
+///     Job::new().with_transport(pair)?.all_reduce(&mut values, ReduceOp::Sum).map(|()| values)
+/// };
+/// let other = std::thread::spawn(move || run(Pair { rank: 1, out: to_0, inbox: at_1 }));
+/// assert_eq!(run(Pair { rank: 0, out: to_1, inbox: at_0 })?, [3]);
+/// assert_eq!(other.join().unwrap()?, [3]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Transport {
+    /// This rank, below [`size`](Self::size).
+    fn rank(&self) -> usize;
+
+    /// The number of ranks, from 1 to 4,096.
+    fn size(&self) -> usize;
+
+    /// This rank's number among those on its machine. The default is [`rank`](Self::rank).
+    fn local_rank(&self) -> usize {
+        self.rank()
+    }
+
+    /// Takes a copy of `message` for rank `to`, or returns `false` if there is no room for it yet.
+    /// There must be room for one message to each rank, even before that rank receives.
+    ///
+    /// # Errors
+    /// [`PeerLeft`](crate::Error::PeerLeft) or [`PeerFailed`](crate::Error::PeerFailed) if `to` is
+    /// gone. Any error, from any method, ends the job.
+    fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool>;
+
+    /// Puts the next message from rank `from` in `message`, or returns `false` if it has not all
+    /// come. The transport may swap the vector for one of its own, and reuse the old one.
+    ///
+    /// # Errors
+    /// As [`try_send`](Self::try_send), once the messages that `from` did send have been received.
+    fn try_recv(&mut self, from: usize, message: &mut Vec<u8>) -> Result<bool>;
+
+    /// Moves sends along. Returns a rank to which some message still needs this one's attention, or
+    /// `None`. A collective returns only after `None`, which is the default.
+    ///
+    /// # Errors
+    /// As [`try_send`](Self::try_send).
+    fn flush(&mut self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// Sleeps until trying again may succeed, but for `timeout` at most, and keeps sends moving.
+    /// Returns whether any bytes have moved since it last returned; that restarts the deadline.
+    ///
+    /// # Errors
+    /// [`PeerFailed`](crate::Error::PeerFailed), every time, once any rank has died or aborted.
+    fn wait(&mut self, timeout: Duration) -> Result<bool>;
+
+    /// Tells all ranks, as far as it can without blocking, that rank `culprit` failed. After this the
+    /// transport is only dropped. By default they learn of it from the drop.
+    fn abort(&mut self, culprit: usize, reason: &str) {
+        let _ = (culprit, reason);
+    }
+}
+
+/// Cuts a reason to the length that may travel.
+pub(crate) fn brief(reason: &str) -> &str {
+    &reason[..reason.floor_char_boundary(512)]
+}

@@ -1,0 +1,182 @@
+//! Length-prefixed frames on a stream that never blocks.
+
+use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
+
+const HEADER: usize = 4;
+
+pub(super) struct Framed<S = mio::net::TcpStream> {
+    /// A short frame takes one read. The body of a long one goes past this buffer.
+    stream: BufReader<S>,
+    /// The longest frame that may arrive; checked before allocating.
+    pub limit: usize,
+    header: [u8; HEADER],
+    body: Vec<u8>,
+    /// Bytes of the current frame so far, header included.
+    received: usize,
+    outbox: Vec<u8>,
+    sent: usize,
+    /// Whether any byte has come or gone since this was last cleared.
+    pub moved: bool,
+}
+
+/// `None` means that the stream is not ready. Some systems say `NotConnected` while connecting.
+fn attempt(mut transfer: impl FnMut() -> io::Result<usize>) -> io::Result<Option<usize>> {
+    loop {
+        match transfer() {
+            Ok(0) => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the connection was closed")),
+            Ok(count) => return Ok(Some(count)),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotConnected) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl<S: Read + Write> Framed<S> {
+    pub(super) fn new(stream: S, limit: usize) -> Self {
+        let stream = BufReader::new(stream);
+        Self {
+            stream,
+            limit,
+            header: [0; HEADER],
+            body: Vec::new(),
+            received: 0,
+            outbox: Vec::new(),
+            sent: 0,
+            moved: false,
+        }
+    }
+
+    pub(super) fn stream(&mut self) -> &mut S {
+        self.stream.get_mut()
+    }
+
+    /// Writes a frame straight from `body`, and keeps a copy only of what the stream did not take.
+    pub(super) fn send(&mut self, body: &[u8]) -> io::Result<()> {
+        let header = (body.len() as u32).to_le_bytes();
+        let mut written = 0;
+        if self.outbox.is_empty() {
+            written = attempt(|| self.stream().write_vectored(&[IoSlice::new(&header), IoSlice::new(body)]))?
+                .unwrap_or(0);
+            self.moved |= written > 0;
+        }
+        self.outbox.extend_from_slice(&header[written.min(HEADER)..]);
+        self.outbox.extend_from_slice(&body[written.saturating_sub(HEADER)..]);
+        self.flush().map(drop)
+    }
+
+    /// Returns whether everything has been written.
+    pub(super) fn flush(&mut self) -> io::Result<bool> {
+        while self.sent < self.outbox.len() {
+            let Some(count) = attempt(|| self.stream.get_mut().write(&self.outbox[self.sent..]))? else {
+                return Ok(false);
+            };
+            self.sent += count;
+            self.moved = true;
+        }
+        self.outbox.clear();
+        self.sent = 0;
+        Ok(true)
+    }
+
+    /// Swaps the next frame into `frame`, if all of it has come.
+    pub(super) fn recv(&mut self, frame: &mut Vec<u8>) -> io::Result<bool> {
+        while self.received < HEADER || self.received < HEADER + self.body.len() {
+            let rest = match self.received.checked_sub(HEADER) {
+                None => &mut self.header[self.received..],
+                Some(filled) => &mut self.body[filled..],
+            };
+            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(false) };
+            self.received += count;
+            self.moved = true;
+            if self.received == HEADER {
+                let (len, limit) = (u32::from_le_bytes(self.header) as usize, self.limit);
+                if len > limit {
+                    self.received = 0;
+                    return Err(io::Error::new(
+                        ErrorKind::InvalidData,
+                        format!("a frame of {len} bytes is over the limit of {limit}"),
+                    ));
+                }
+                self.body.resize(len, 0);
+            }
+        }
+        self.received = 0;
+        std::mem::swap(frame, &mut self.body);
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::{super::message::Message, *};
+
+    /// Moves `step` bytes at a time, and would block on every other call.
+    struct Trickle {
+        bytes: VecDeque<u8>,
+        step: usize,
+        stalled: bool,
+    }
+
+    impl Trickle {
+        fn allowance(&mut self, wanted: usize) -> io::Result<usize> {
+            self.stalled = !self.stalled;
+            if self.stalled { Err(ErrorKind::WouldBlock.into()) } else { Ok(wanted.min(self.step)) }
+        }
+    }
+
+    impl Read for Trickle {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            let count = self.allowance(buffer.len())?;
+            self.bytes.read(&mut buffer[..count])
+        }
+    }
+
+    impl Write for Trickle {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let count = self.allowance(bytes.len())?;
+            self.bytes.write(&bytes[..count])
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    fn drain(framed: &mut Framed<Trickle>) -> Vec<Vec<u8>> {
+        let (mut frames, mut frame) = (Vec::new(), Vec::new());
+        while let Ok(complete) = framed.recv(&mut frame) {
+            frames.extend(complete.then(|| frame.clone()));
+        }
+        frames
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn arbitrary_bytes_neither_panic_nor_allocate_much(bytes in vec(prop_oneof![3 => Just(0u8), 2 => 0u8..10, 1 => any::<u8>()], 0..400), step in 1usize..50) {
+            let mut framed = Framed::new(Trickle { bytes: bytes.clone().into(), step, stalled: false }, 256);
+            for frame in drain(&mut framed).iter().chain([&bytes]) {
+                if let Ok(message) = Message::decode(frame) {
+                    prop_assert_eq!(Message::decode(&message.encode()).unwrap(), message);
+                }
+            }
+            prop_assert!(framed.body.capacity() <= 512);
+        }
+
+        #[test]
+        fn frames_survive_any_fragmentation(frames in vec(vec(any::<u8>(), 0..60), 0..6), step in 1usize..50) {
+            let mut framed = Framed::new(Trickle { bytes: VecDeque::new(), step, stalled: false }, 60);
+            frames.iter().for_each(|frame| framed.send(frame).unwrap());
+            while !framed.flush().unwrap() {}
+            prop_assert_eq!(drain(&mut framed), frames);
+        }
+    }
+}

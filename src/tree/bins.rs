@@ -1,0 +1,138 @@
+//! How bins are stored, and the check that host data follows it.
+
+use crate::{
+    Element, Error, Result,
+    error::{check_len, check_limit},
+};
+
+/// The types that bins are stored in: `u8`, `u16` and `u32`. This trait is sealed.
+pub trait Bin: Element + Into<u32> {}
+
+impl Bin for u8 {}
+impl Bin for u16 {}
+impl Bin for u32 {}
+
+/// How the values of a [`BinMatrix`](super::BinMatrix) are laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BinLayout {
+    /// Row after row, one bin a feature, relative to that feature.
+    Dense {
+        /// The value that means "missing", if any.
+        missing: Option<u32>,
+    },
+    /// Like `Dense`, but feature after feature.
+    ColumnMajor {
+        /// The value that means "missing", if any.
+        missing: Option<u32>,
+    },
+    /// Row after row, each the ascending global bins of its present features, padded with the total
+    /// number of bins.
+    Sparse {
+        /// The length of a row with its padding.
+        stride: usize,
+    },
+}
+
+/// A layout with its sizes, which have been checked.
+#[derive(Clone, Debug)]
+pub(super) struct Geometry {
+    pub layout: BinLayout,
+    pub rows: usize,
+    pub columns: usize,
+    pub cut_ptrs: Vec<u32>,
+    pub bin_bytes: usize,
+}
+
+impl Geometry {
+    pub(super) fn new<B: Bin>(
+        layout: BinLayout,
+        rows: usize,
+        cut_ptrs: &[u32],
+        values: usize,
+    ) -> Result<Self> {
+        if cut_ptrs.first() != Some(&0) {
+            return Err(Error::invalid(format!(
+                "cut_ptrs must start with 0, and starts with {:?}",
+                cut_ptrs.first()
+            )));
+        }
+        if let Some(feature) = cut_ptrs.windows(2).position(|pair| pair[0] > pair[1]) {
+            return Err(Error::CutsDecrease { feature, from: cut_ptrs[feature], to: cut_ptrs[feature + 1] });
+        }
+        let columns = if let BinLayout::Sparse { stride } = layout { stride } else { cut_ptrs.len() - 1 };
+        let this = Self { layout, rows, columns, cut_ptrs: cut_ptrs.to_vec(), bin_bytes: size_of::<B>() };
+        check_limit("the number of bins", this.bins().into(), i32::MAX as u64)?;
+        check_limit("the number of rows", rows as u64, u32::MAX.into())?;
+        check_len("the bin matrix", values, rows.saturating_mul(columns))?;
+        if !this.is_sparse() {
+            check_limit(
+                "the missing value",
+                this.missing().unwrap_or(0).into(),
+                u64::MAX >> (64 - 8 * size_of::<B>()),
+            )?;
+        }
+        Ok(this)
+    }
+
+    pub(super) fn features(&self) -> usize {
+        self.cut_ptrs.len() - 1
+    }
+
+    pub(super) fn bins(&self) -> u32 {
+        self.cut_ptrs[self.features()]
+    }
+
+    pub(super) fn bins_of(&self, feature: usize) -> u32 {
+        self.cut_ptrs[feature + 1] - self.cut_ptrs[feature]
+    }
+
+    pub(super) fn is_sparse(&self) -> bool {
+        matches!(self.layout, BinLayout::Sparse { .. })
+    }
+
+    pub(super) fn is_column_major(&self) -> bool {
+        matches!(self.layout, BinLayout::ColumnMajor { .. })
+    }
+
+    /// The stored value that stands for no bin.
+    pub(super) fn missing(&self) -> Option<u32> {
+        match self.layout {
+            BinLayout::Dense { missing } | BinLayout::ColumnMajor { missing } => missing,
+            BinLayout::Sparse { .. } => Some(self.bins()),
+        }
+    }
+
+    pub(super) fn check_values<B: Bin>(&self, values: &[B]) -> Result<()> {
+        let line = if self.is_column_major() { self.rows } else { self.columns };
+        for (major, values) in values.chunks_exact(line.max(1)).enumerate() {
+            if self.is_sparse() {
+                self.check_sparse_row(major, values)?;
+                continue;
+            }
+            for (minor, bin) in values.iter().map(|&bin| bin.into()).enumerate() {
+                let (row, column) = if self.is_column_major() { (minor, major) } else { (major, minor) };
+                if bin >= self.bins_of(column) && Some(bin) != self.missing() {
+                    return Err(Error::BinOutOfRange { row, column, bin, bins: self.bins_of(column) });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_sparse_row<B: Bin>(&self, row: usize, values: &[B]) -> Result<()> {
+        let (bins, mut previous, mut least) = (self.bins(), 0, 0);
+        for (column, bin) in values.iter().map(|&bin| bin.into()).enumerate() {
+            if bin > bins {
+                return Err(Error::BinOutOfRange { row, column, bin, bins });
+            }
+            if bin < least {
+                return Err(Error::UnsortedRow { row, previous, bin });
+            }
+            // The next value belongs to a later feature, or is padding.
+            let next_feature = self.cut_ptrs.partition_point(|&first| first <= bin);
+            (previous, least) = (bin, self.cut_ptrs.get(next_feature).copied().unwrap_or(bins));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! Exact sums of gradient pairs, by node and bin.
+
+use wgpu::BufferUsages;
+
+use super::{
+    BinMatrix, Gradients, NodeRange, RowSet, Split,
+    plan::{self, Purpose},
+    variant,
+};
+use crate::{
+    Result, View, ViewMut,
+    error::{check_len, check_limit},
+    gpu::{Scratch, Span, check_disjoint},
+};
+
+/// Columns in one dispatch. With the rows of a thread, that stays below lavapipe 22's loop limit.
+const COLUMNS: usize = 1024;
+
+/// Workgroup memory pays while features average at most this many bins.
+const NARROW_BINS: usize = 1024;
+
+/// Builds the histograms of many nodes a call, as exact `i64` sums in one contiguous buffer.
+///
+/// A node's histogram is a gradient sum and a hessian sum for each global bin, and then for the whole
+/// node, missing values included. So the ranks' histograms add up with one all-reduce.
+///
+/// ```
+/// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, Gradients, HistogramBuilder, RowSet}};
+///
+/// let gpu = Gpu::open()?;
+/// let matrix = BinMatrix::upload(&gpu, BinLayout::Dense { missing: None }, 3, &[0, 2], &[0u8, 1, 1])?;
+/// let rows = RowSet::new(&gpu, 3)?;
+/// let mut gradients = Gradients::new(gpu.upload(&[[0.5, 1.0], [-2.0, 1.0], [4.0, 1.0]])?, 3)?;
+///
+/// let mut builder = HistogramBuilder::new(&matrix)?;
+/// let (root, mut histogram) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
+/// gpu.submit(|encoder| {
+///     gradients.record_bounds(encoder)?;
+///     builder.record(encoder, &rows, &gradients, &root, &mut histogram)
+/// })?;
+/// let [unit, _] = gradients.units()?;
+/// let sums: Vec<_> = histogram.to_vec()?.iter().step_by(2).map(|&sum| sum as f64 * unit).collect();
+/// assert_eq!(sums, [0.5, 2.0, 2.5]);
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct HistogramBuilder {
+    matrix: BinMatrix,
+    work: Scratch,
+}
+
+impl BinMatrix {
+    /// The values in one node's histogram, if that fits in a binding.
+    pub(super) fn histogram_len(&self) -> Result<usize> {
+        let len = 2 * (u64::from(self.geometry().bins()) + 1);
+        self.gpu().check_binding("the size of one node's histogram in bytes", 8 * len).map(|()| len as usize)
+    }
+}
+
+impl HistogramBuilder {
+    /// A builder for the rows of `matrix`.
+    ///
+    /// # Errors
+    /// [`LimitExceeded`](crate::Error::LimitExceeded) if one node's histogram is past a binding: 8
+    /// million bins under wgpu's default limits.
+    pub fn new(matrix: &BinMatrix) -> Result<Self> {
+        matrix.histogram_len().map(|_| Self { matrix: matrix.clone(), work: Scratch::default() })
+    }
+
+    /// The `i64` values in one node's histogram: `2 * (bins + 1)`.
+    pub fn node_len(&self) -> usize {
+        2 * (self.matrix.geometry().bins() as usize + 1)
+    }
+
+    /// The most histograms that one call can write on this device. Run a larger level in batches, on
+    /// views of its nodes. Ranks on unlike devices must agree on the least of their answers.
+    pub fn max_nodes(&self) -> usize {
+        (self.matrix.gpu().max_binding_bytes() / 8) as usize / self.node_len()
+    }
+
+    /// Records building the histogram of each node of `ranges`, over this rank's rows.
+    ///
+    /// # Errors
+    /// See the [module](super). `histograms` needs `COPY_DST`.
+    pub fn record<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &RowSet,
+        gradients: &Gradients,
+        ranges: impl Into<View<'a, NodeRange>>,
+        histograms: impl Into<ViewMut<'a, i64>>,
+    ) -> Result<()> {
+        self.build(encoder, rows, gradients, ranges.into(), None, histograms.into())
+    }
+
+    /// Records building one histogram for each of `splits`: that of its child with the smaller
+    /// hessian sum, the right one in a tie. `children` is what partitioning by `splits` wrote.
+    /// All-reduce the result, and pass it to [`record_children`](Self::record_children).
+    ///
+    /// # Errors
+    /// As [`record`](Self::record).
+    pub fn record_lighter<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &RowSet,
+        gradients: &Gradients,
+        children: impl Into<View<'a, NodeRange>>,
+        splits: impl Into<View<'a, Split>>,
+        lighter: impl Into<ViewMut<'a, i64>>,
+    ) -> Result<()> {
+        self.build(encoder, rows, gradients, children.into(), Some(splits.into()), lighter.into())
+    }
+
+    /// Records writing both children's histograms for each of `splits`: the lighter one's as given,
+    /// and its sibling's by subtraction from the parent's.
+    ///
+    /// # Errors
+    /// See the [module](super).
+    pub fn record_children<'a>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        splits: impl Into<View<'a, Split>>,
+        parents: impl Into<View<'a, i64>>,
+        lighter: impl Into<View<'a, i64>>,
+        children: impl Into<ViewMut<'a, i64>>,
+    ) -> Result<()> {
+        let (gpu, splits, children) = (self.matrix.gpu(), splits.into(), children.into());
+        let nodes = splits.len();
+        let written = self.histograms("the children's histograms", children.as_view(), 2 * nodes)?;
+        let read = [
+            self.histograms("the parents' histograms", parents.into(), nodes)?,
+            self.histograms("the lighter children's histograms", lighter.into(), nodes)?,
+        ];
+        check_disjoint(&[written], &read)?;
+        let [(parents, parents_at), (lighter, lighter_at), (children, children_at)] =
+            [read[0], read[1], written].map(|span| gpu.window(span, 8));
+        let (splits, splits_at) =
+            gpu.window(splits.resolve(gpu, BufferUsages::STORAGE)?, size_of::<Split>() as u64);
+        let params = [nodes as u32, self.node_len() as u32, parents_at, lighter_at, children_at, splits_at];
+        gpu.record(encoder, |commands| {
+            commands.dispatch(
+                &variant::subtract(gpu.tuning()),
+                &params,
+                &[parents, lighter, children, splits],
+                read[0].len / 8,
+            )
+        })
+    }
+
+    fn histograms<'a>(&self, what: &'static str, view: View<'a, i64>, nodes: usize) -> Result<Span<'a>> {
+        check_limit("the number of histograms in one call", nodes as u64, self.max_nodes() as u64)?;
+        check_len(what, view.len(), nodes * self.node_len())?;
+        view.resolve(self.matrix.gpu(), BufferUsages::STORAGE)
+    }
+
+    fn build(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &RowSet,
+        gradients: &Gradients,
+        ranges: View<'_, NodeRange>,
+        splits: Option<View<'_, Split>>,
+        histograms: ViewMut<'_, i64>,
+    ) -> Result<()> {
+        let nodes = splits.map_or(ranges.len(), |splits| splits.len());
+        let output = self
+            .histograms("the histograms", histograms.as_view(), nodes)?
+            .require(BufferUsages::COPY_DST)?;
+        let (matrix, gpu, geometry) = (&self.matrix, self.matrix.gpu(), self.matrix.geometry());
+        check_len("the list of children", ranges.len(), nodes << u32::from(splits.is_some()))?;
+        check_len("the buffer of gradient pairs", gradients.pairs().len(), matrix.rows())?;
+        let (ids, (bounds, row_bits)) = (rows.window(gpu, matrix.rows())?, gradients.scale(gpu)?);
+        let ranges = ranges.resolve(gpu, BufferUsages::STORAGE)?;
+        let purpose = splits.map_or(Ok(Purpose::Rows), |splits| {
+            splits.resolve(gpu, BufferUsages::STORAGE).map(Purpose::Lighter)
+        })?;
+        check_disjoint(&[output], &[ranges])?;
+
+        let variant = variant::histogram(
+            gpu.tuning(),
+            matrix.bins(),
+            geometry.bins() as usize <= NARROW_BINS * geometry.features(),
+        );
+        let (window, histograms_at) = gpu.window(output, 8);
+        gpu.record(encoder, |commands| {
+            commands.clear_words(output);
+            let plan =
+                plan::record(commands, &mut self.work, ranges, purpose, ids, gpu.tuning().histogram_rows)?;
+            for (page, bins, words) in matrix.pages() {
+                let (pairs, pairs_at) = gradients.window(page.first_row, page.rows);
+                let windows = [
+                    gpu.fault_record(),
+                    plan.work,
+                    bins,
+                    ids,
+                    matrix.cut_ptrs_window(),
+                    bounds,
+                    pairs,
+                    window,
+                ];
+                for first in (0..geometry.columns.max(1)).step_by(COLUMNS) {
+                    let end = geometry.columns.min(first + COLUMNS) as u32;
+                    let params = [
+                        &words[..],
+                        &[plan.nodes, row_bits, geometry.bins(), first as u32, end, pairs_at, histograms_at],
+                    ]
+                    .concat();
+                    commands.dispatch(&variant, &params, &windows, plan.threads)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! The binned features of one rank's rows, on the device.
+
+use std::{fmt, sync::Arc};
+
+use super::{Bin, BinLayout, bins::Geometry};
+use crate::{DeviceBuffer, Gpu, Result, error::check_limit, gpu::Span};
+
+/// The size of a gradient pair. A page's pairs must fit in one binding too.
+pub(super) const PAIR_BYTES: u64 = 8;
+
+/// Binned features on the device. It may span several bindings and buffers. Clones share them.
+///
+/// Feature `f` owns the global bins `cut_ptrs[f]..cut_ptrs[f + 1]`. See
+/// [`Partitioner`](super::Partitioner) for an example.
+#[derive(Clone)]
+pub struct BinMatrix(Arc<Shared>);
+
+struct Shared {
+    geometry: Geometry,
+    cut_ptrs: DeviceBuffer<u32>,
+    pages: Vec<Page>,
+}
+
+/// The rows that one dispatch reads.
+pub(super) struct Page {
+    pub first_row: usize,
+    pub rows: usize,
+    buffer: wgpu::Buffer,
+    offset: u64,
+}
+
+impl BinMatrix {
+    /// Checks every value and uploads the matrix.
+    ///
+    /// # Errors
+    /// [`CutsDecrease`](crate::Error::CutsDecrease), [`BinOutOfRange`](crate::Error::BinOutOfRange),
+    /// [`UnsortedRow`](crate::Error::UnsortedRow), [`LengthMismatch`](crate::Error::LengthMismatch)
+    /// or [`LimitExceeded`](crate::Error::LimitExceeded).
+    pub fn upload<B: Bin>(
+        gpu: &Gpu,
+        layout: BinLayout,
+        rows: usize,
+        cut_ptrs: &[u32],
+        bins: &[B],
+    ) -> Result<Self> {
+        let geometry = Geometry::new::<B>(layout, rows, cut_ptrs, bins.len())?;
+        geometry.check_values(bins)?;
+        let (columns, column_major) = (geometry.columns, geometry.is_column_major());
+        Self::new(gpu, geometry, |first_row, count| {
+            let page = if column_major && count < rows {
+                let columns: Vec<_> =
+                    bins.chunks_exact(rows).map(|column| &column[first_row..first_row + count]).collect();
+                gpu.upload(&columns.concat())?
+            } else {
+                gpu.upload(&bins[first_row * columns..][..count * columns])?
+            };
+            Ok((page.into_raw(), 0))
+        })
+    }
+
+    /// Uses bins that are already on the device, without a copy. Their values are checked only as
+    /// kernels read them. A column-major matrix must fit in one binding.
+    ///
+    /// # Errors
+    /// [`CutsDecrease`](crate::Error::CutsDecrease),
+    /// [`LengthMismatch`](crate::Error::LengthMismatch) or
+    /// [`LimitExceeded`](crate::Error::LimitExceeded).
+    pub fn from_buffer<B: Bin>(
+        layout: BinLayout,
+        rows: usize,
+        cut_ptrs: &[u32],
+        bins: &DeviceBuffer<B>,
+    ) -> Result<Self> {
+        let geometry = Geometry::new::<B>(layout, rows, cut_ptrs, bins.len())?;
+        let (row_bytes, column_major) =
+            ((geometry.columns * size_of::<B>()) as u64, geometry.is_column_major());
+        Self::new(bins.gpu(), geometry, |first_row, count| {
+            if column_major {
+                check_limit("the number of rows of a column-major buffer", rows as u64, count as u64)?;
+            }
+            Ok((bins.raw().clone(), first_row as u64 * row_bytes))
+        })
+    }
+
+    fn new(
+        gpu: &Gpu,
+        geometry: Geometry,
+        place: impl Fn(usize, usize) -> Result<(wgpu::Buffer, u64)>,
+    ) -> Result<Self> {
+        let row_bytes = (geometry.columns as u64).saturating_mul(geometry.bin_bytes as u64).max(PAIR_BYTES);
+        gpu.check_binding("the size of one row in bytes", row_bytes)?;
+        gpu.check_binding("the size of cut_ptrs in bytes", size_of_val(&geometry.cut_ptrs[..]) as u64)?;
+        let page_rows = (gpu.max_binding_bytes() / row_bytes) as usize;
+        let page = |first_row| {
+            let rows = page_rows.min(geometry.rows - first_row);
+            place(first_row, rows).map(|(buffer, offset)| Page { first_row, rows, buffer, offset })
+        };
+        // Even with no rows there is a page, whose dispatch reports any row id that it is given.
+        let pages = (0..geometry.rows.max(1)).step_by(page_rows).map(page).collect::<Result<_>>()?;
+        Ok(Self(Arc::new(Shared { cut_ptrs: gpu.upload(&geometry.cut_ptrs)?, geometry, pages })))
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.0.geometry.rows
+    }
+
+    /// The number of features.
+    pub fn features(&self) -> usize {
+        self.0.geometry.features()
+    }
+
+    /// Each feature's first global bin, and then the number of bins.
+    pub fn cut_ptrs(&self) -> &[u32] {
+        &self.0.geometry.cut_ptrs
+    }
+
+    pub(super) fn gpu(&self) -> &Gpu {
+        self.0.cut_ptrs.gpu()
+    }
+
+    pub(super) fn geometry(&self) -> &Geometry {
+        &self.0.geometry
+    }
+
+    pub(super) fn cut_ptrs_window(&self) -> Span<'_> {
+        self.0.cut_ptrs.span()
+    }
+
+    /// Each page, with its binding and the words of `Page` in `shaders/tree/page.wgsl`.
+    pub(super) fn pages(&self) -> impl Iterator<Item = (&Page, Span<'_>, [u32; 8])> {
+        let geometry = self.geometry();
+        let &Geometry { rows, columns, bin_bytes, .. } = geometry;
+        self.0.pages.iter().map(move |page| {
+            let span = Span::whole(&page.buffer).part(page.offset, (page.rows * columns * bin_bytes) as u64);
+            let (window, skip) = self.gpu().window(span, bin_bytes as u64);
+            let (row_step, column_step) =
+                if geometry.is_column_major() { (1, page.rows) } else { (columns, 1) };
+            let missing = geometry.missing().unwrap_or(0) as usize;
+            (
+                page,
+                window,
+                [page.first_row, page.rows, rows, skip as usize, row_step, column_step, columns, missing]
+                    .map(|word| word as u32),
+            )
+        })
+    }
+}
+
+impl fmt::Debug for BinMatrix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "BinMatrix of {} rows, {} features, {:?}",
+            self.rows(),
+            self.features(),
+            self.geometry().layout
+        )
+    }
+}

@@ -1,0 +1,47 @@
+//! The kernels that grow a boosted tree, a level at a time.
+//!
+//! | Step | Type |
+//! |---|---|
+//! | Hold the binned features, and the rows of each node | [`BinMatrix`], [`RowSet`] |
+//! | Agree on a fixed-point scale | [`Gradients`] |
+//! | Sum gradients by bin | [`HistogramBuilder`] |
+//! | Choose each node's split | [`SplitSearch`] |
+//! | Send rows left and right | [`Partitioner`] |
+//! | Give rows their leaf, or its value | [`Leaves`] |
+//!
+//! Every kernel records into your encoder, which must be of the same device, and works under wgpu's
+//! default limits with no optional features. Once its sizes repeat it creates no buffers.
+//!
+//! # Errors
+//!
+//! A kernel that returns an error has recorded nothing. All of them can return
+//! [`LengthMismatch`](crate::Error::LengthMismatch), [`LimitExceeded`](crate::Error::LimitExceeded),
+//! [`ForeignBuffer`](crate::Error::ForeignBuffer), [`MissingUsage`](crate::Error::MissingUsage),
+//! [`Overlap`](crate::Error::Overlap) and [`Device`](crate::Error::Device).
+//!
+//! Data that is already on the device is guarded in the shader. The first fault there comes back
+//! from the next [`Gpu::synchronize`](crate::Gpu::synchronize) or readback.
+
+mod bins;
+mod gradients;
+mod histogram;
+mod leaves;
+mod matrix;
+mod nodes;
+mod partition;
+mod plan;
+mod records;
+mod rows;
+mod search;
+pub(crate) mod variant;
+
+pub use bins::{Bin, BinLayout};
+pub use gradients::Gradients;
+pub use histogram::HistogramBuilder;
+pub use leaves::Leaves;
+pub use matrix::BinMatrix;
+pub use nodes::NodeSplits;
+pub use partition::Partitioner;
+pub use records::{NodeRange, Split, WGSL_RECORDS};
+pub use rows::RowSet;
+pub use search::{SplitOptions, SplitSearch};

@@ -1,0 +1,154 @@
+//! Sending each node's rows left and right.
+
+use wgpu::BufferUsages;
+
+use super::{
+    BinMatrix, NodeRange, NodeSplits, RowSet,
+    nodes::Tables,
+    plan::{self, Purpose},
+    variant,
+};
+use crate::{
+    DeviceBuffer, Result, ViewMut,
+    error::check_len,
+    gpu::{Commands, Scratch, Span, check_disjoint},
+};
+
+/// Partitions batches of nodes, each by its own split, in a number of dispatches that does not depend
+/// on how many nodes there are.
+///
+/// Each range ends up as its left rows and then its right rows, and rows outside the ranges stay put.
+/// Node `i`'s children are ranges `2 * i` and `2 * i + 1` of the result, whose lengths are the counts.
+///
+/// ```
+/// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, NodeSplits, Partitioner, RowSet, Split}};
+///
+/// let gpu = Gpu::open()?;
+/// // Five rows of one feature with four bins; 255 means missing.
+/// let layout = BinLayout::Dense { missing: Some(255) };
+/// let matrix = BinMatrix::upload(&gpu, layout, 5, &[0, 4], &[3u8, 0, 255, 2, 1])?;
+/// let mut rows = RowSet::new(&gpu, 5)?;
+///
+/// let (root, split) = ([rows.root()], [Split::numeric(0, 1, true)]);
+/// let children = Partitioner::stable(&matrix).partition(&mut rows, NodeSplits::host(&root, &split, &[]))?;
+/// assert_eq!((children[0].len(), children[1].len()), (3, 2));
+/// assert_eq!(rows.ids().to_vec()?, [1, 2, 4, 0, 3]);
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Partitioner {
+    matrix: BinMatrix,
+    stable: bool,
+    work: Scratch,
+    source: Scratch,
+    masks: Scratch,
+    lefts: Scratch,
+    /// Where the blocking form receives its result.
+    children: Option<DeviceBuffer<NodeRange>>,
+}
+
+impl Partitioner {
+    /// The faster kernel. Left rows fill a range from the front and right rows from the back, in no
+    /// promised order.
+    pub fn atomic(matrix: &BinMatrix) -> Self {
+        let [work, source, masks, lefts] = Default::default();
+        Self { matrix: matrix.clone(), stable: false, work, source, masks, lefts, children: None }
+    }
+
+    /// The kernel that keeps the rows' order on both sides.
+    pub fn stable(matrix: &BinMatrix) -> Self {
+        Self { stable: true, ..Self::atomic(matrix) }
+    }
+
+    /// Partitions, waits, and returns two ranges a node.
+    ///
+    /// # Errors
+    /// Those of [`record`](Self::record), and any fault on the device.
+    pub fn partition(&mut self, rows: &mut RowSet, nodes: NodeSplits<'_>) -> Result<Vec<NodeRange>> {
+        plan::check_nodes(nodes.len())?;
+        let (gpu, len) = (self.matrix.gpu().clone(), 2 * nodes.len());
+        let mut children =
+            self.children.take().filter(|kept| kept.len() >= len).map_or_else(|| gpu.zeros(len), Ok)?;
+        let outcome = gpu.submit(|encoder| self.record(encoder, rows, nodes, children.view_mut(..len)?));
+        outcome.and(Ok(self.children.insert(children)))?.view(..len)?.to_vec()
+    }
+
+    /// Records the partition. `children` gets two ranges a node.
+    ///
+    /// # Errors
+    /// [`NodeOutOfRange`](crate::Error::NodeOutOfRange), [`NodeOverlap`](crate::Error::NodeOverlap),
+    /// [`FeatureOutOfRange`](crate::Error::FeatureOutOfRange),
+    /// [`CategoriesOutOfRange`](crate::Error::CategoriesOutOfRange) or
+    /// [`RowOutOfRange`](crate::Error::RowOutOfRange), for what the host can see; and see the
+    /// [module](super).
+    pub fn record<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &mut RowSet,
+        nodes: NodeSplits<'_>,
+        children: impl Into<ViewMut<'a, NodeRange>>,
+    ) -> Result<()> {
+        let (gpu, children) = (self.matrix.gpu().clone(), children.into());
+        check_len("the list of children", children.len(), 2 * nodes.len())?;
+        let children = children.resolve(&gpu, BufferUsages::STORAGE)?;
+        let ids = rows.window(&gpu, self.matrix.rows())?;
+        gpu.record(encoder, |commands| {
+            let tables = nodes.tables(commands, &self.matrix, rows)?;
+            check_disjoint(&[children, ids], &tables.spans())?;
+            self.build(commands, ids, &tables, nodes.extent(rows), children)
+        })
+    }
+
+    fn build(
+        &mut self,
+        commands: &mut Commands<'_>,
+        ids: Span<'_>,
+        tables: &Tables<'_>,
+        extent: NodeRange,
+        children: Span<'_>,
+    ) -> Result<()> {
+        let (gpu, matrix) = (commands.gpu, &self.matrix);
+        let [ranges, splits, categories] = tables.spans();
+        let (category_words, trusted) = (categories.len as usize / 4, matches!(tables, Tables::Uploaded(_)));
+        let purpose = Purpose::Partition { matrix, splits, children, category_words, trusted };
+        let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, gpu.tuning().partition_rows)?;
+        if extent.is_empty() || plan.nodes == 0 {
+            return Ok(());
+        }
+        let source = self.source.reserve(gpu, "the size of a row set in bytes", ids.len)?;
+        let [to, from] =
+            [source, ids].map(|span| span.part(4 * u64::from(extent.begin), 4 * extent.len() as u64));
+        commands.copy_words(to, from);
+
+        let (categories, categories_at) = gpu.window(categories, 4);
+        let (children, children_at) = gpu.window(children, size_of::<NodeRange>() as u64);
+        let params = |page: [u32; 8]| {
+            [&page[..], &[plan.nodes, categories_at, children_at, plan.tiles as u32]].concat()
+        };
+        let mut decide = |variant, outputs: [Span<'_>; 2]| {
+            matrix.pages().try_for_each(|(_, bins, page)| {
+                let windows =
+                    [gpu.fault_record(), plan.work, bins, source, categories, outputs[0], outputs[1]];
+                commands.dispatch(&variant, &params(page), &windows, plan.threads)
+            })
+        };
+        if !self.stable {
+            return decide(
+                variant::atomic_partition(gpu.tuning(), matrix.bins(), category_words > 0),
+                [ids, children],
+            );
+        }
+        let [count, sum, write] = variant::stable_partition(gpu.tuning(), matrix.bins(), category_words > 0);
+        let masks = self.masks.reserve(gpu, "the stable partition's masks in bytes", 4 * plan.threads)?;
+        let lefts =
+            self.lefts.reserve(gpu, "the stable partition's counts in bytes", 4 * (plan.tiles + 1))?;
+        decide(count, [masks, lefts])?;
+        commands.dispatch(&sum, &[plan.tiles as u32], &[lefts], 1)?;
+        commands.dispatch(
+            &write,
+            &params([0; 8]),
+            &[plan.work, source, ids, masks, lefts, children],
+            plan.threads,
+        )
+    }
+}
