@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use wgpu::BufferUsages;
-
 use super::{
     executor::{Memory, Output, Pace, Work},
     host_memory::Spans,
@@ -11,12 +9,12 @@ use super::{
 use crate::{
     Result,
     element::VECTOR_BYTES,
-    gpu::{Commands, Span, Stage},
+    gpu::{Commands, Scratch, Span, Stage},
     reduce::{DeviceFold, copy},
     schedule::{Input, Task, WINDOW},
 };
 
-/// Staging grows in steps of this, up to about two segments a buffer.
+/// Staging grows in steps of this, up to about one segment a buffer.
 const STAGING_STEP: u64 = 64 << 10;
 
 /// The buffers that a device communicator reuses from call to call.
@@ -24,7 +22,7 @@ const STAGING_STEP: u64 = 64 << 10;
 pub(super) struct Staging {
     stages: [Option<Stage>; WINDOW],
     /// Where inputs are folded. The queue runs tasks in order, so one serves all slots.
-    bench: Option<wgpu::Buffer>,
+    bench: Scratch,
 }
 
 pub(super) struct DeviceMemory<'a> {
@@ -40,6 +38,9 @@ struct Regions {
     phase: u64,
     stride: u64,
     len: u64,
+    /// The index of this rank's own input, which is not uploaded; past the last if there is none.
+    own: usize,
+    uploads: usize,
 }
 
 impl Regions {
@@ -56,15 +57,23 @@ impl Regions {
         // A custom record's offset must be a multiple of its size.
         let anchor = own().or_else(stored).filter(|_| step.is_move() || work.call.commutes());
         let phase = anchor.map_or(0, |span| span.offset % VECTOR_BYTES as u64);
+        let stride = (phase + len as u64).next_multiple_of(work.call.grain() as u64);
+        let own = step.inputs.iter().take_while(|input| **input != Input::Own).count();
         Self {
             phase,
-            stride: (phase + len as u64).next_multiple_of(work.call.grain() as u64),
+            stride,
             len: len as u64,
+            own,
+            uploads: step.inputs.len() - usize::from(own < step.inputs.len()),
         }
     }
 
-    fn of(self, buffer: Span<'_>, input: usize) -> Span<'_> {
-        buffer.part(input as u64 * self.stride + self.phase, self.len)
+    fn offset(self, index: usize) -> u64 {
+        index as u64 * self.stride + self.phase
+    }
+
+    fn upload_index(self, input: usize) -> usize {
+        input - usize::from(input > self.own)
     }
 }
 
@@ -84,31 +93,22 @@ impl Memory for DeviceMemory<'_> {
     fn start(&mut self, work: &Work<'_>, messages: &mut [Vec<u8>]) -> Result<Output> {
         let (gpu, step) = (self.spans.gpu, work.task.step);
         let regions = Regions::new(work, &self.spans);
-        let bytes = (regions.stride * step.inputs.len() as u64).next_multiple_of(STAGING_STEP);
+        let room = |count: usize| (regions.stride * count.max(1) as u64).next_multiple_of(STAGING_STEP);
         let Staging { stages, bench } = self.staging;
-        let stage = match &mut stages[work.slot] {
-            Some(stage) if stage.bytes() >= bytes => stage,
-            stage => stage.insert(Stage::new(gpu, bytes)?),
+        let (needed, stage) = ([room(regions.uploads), room(1)], &mut stages[work.slot]);
+        let stage = match (stage.as_ref().map_or([0; 2], Stage::bytes), stage) {
+            (held, Some(stage)) if held[0] >= needed[0] && held[1] >= needed[1] => stage,
+            (held, stage) => stage.insert(Stage::new(gpu, [0, 1].map(|i| held[i].max(needed[i])))?),
         };
-        let bench = match bench {
-            Some(bench) if bench.size() >= bytes => bench,
-            bench => bench.insert(gpu.create_buffer(
-                "ringfold bench",
-                bytes,
-                BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
-            )?),
-        };
-        for (index, message) in
-            messages.iter().enumerate().filter(|(index, _)| step.inputs[*index] != Input::Own)
-        {
-            stage.fill(regions.of(Span::whole(bench), index).offset, message)?;
+        let bench = bench.reserve(gpu, "the segments of one fold in bytes", room(step.inputs.len()))?;
+        for (index, message) in messages.iter().enumerate().filter(|(index, _)| *index != regions.own) {
+            stage.fill(regions.offset(regions.upload_index(index)), message)?;
         }
 
         // What came from a peer goes on from the host, without a trip through the device.
         let forwards = step.is_move() && step.inputs[0] != Input::Own;
         stage.submit(gpu, |commands, upload, download| {
-            let mut recorder =
-                Recorder { commands, work, regions, spans: &self.spans, upload, bench: Span::whole(bench) };
+            let mut recorder = Recorder { commands, work, regions, spans: &self.spans, upload, bench };
             let result = match &self.fold {
                 Some(fold) if !step.is_move() => recorder.fold(fold)?,
                 _ => recorder.pass_through()?,
@@ -140,7 +140,7 @@ struct Recorder<'a, 'r, 'gpu> {
 impl<'a> Recorder<'a, '_, '_> {
     fn pass_through(&mut self) -> Result<Span<'a>> {
         let Task { step, store, len, .. } = self.work.task;
-        let uploaded = self.regions.of(self.upload, 0);
+        let uploaded = self.uploaded(0);
         let mut pieces = store.into_iter().flat_map(|store| self.work.call.target.pieces(store, len));
         let plain_copies = pieces.all(|piece| {
             piece.place.is_none_or(|place| {
@@ -167,13 +167,17 @@ impl<'a> Recorder<'a, '_, '_> {
         self.store(result).map(|()| result)
     }
 
+    fn uploaded(&self, index: usize) -> Span<'a> {
+        self.upload.part(self.regions.offset(self.regions.upload_index(index)), self.regions.len)
+    }
+
     /// An input where a shader can read it, copied only if it must be.
     fn readable(&mut self, index: usize) -> Result<Span<'a>> {
         let Task { step, source, len, .. } = self.work.task;
         match (step.inputs[index], self.work.call.source.contiguous(source, len)) {
             (Input::Own, Some(place)) => Ok(self.spans.source(place, len)),
             (Input::Raw(_) | Input::Folded(_), _) if self.commands.gpu.tuning().bind_uploads => {
-                Ok(self.regions.of(self.upload, index))
+                Ok(self.uploaded(index))
             }
             _ => self.on_bench(index),
         }
@@ -182,9 +186,9 @@ impl<'a> Recorder<'a, '_, '_> {
     /// A copy of an input that may be overwritten.
     fn on_bench(&mut self, index: usize) -> Result<Span<'a>> {
         let Task { step, source, len, .. } = self.work.task;
-        let region = self.regions.of(self.bench, index);
+        let region = self.bench.part(self.regions.offset(index), self.regions.len);
         if step.inputs[index] != Input::Own {
-            self.commands.copy_words(region.words(), self.regions.of(self.upload, index).words());
+            self.commands.copy_words(region.words(), self.uploaded(index).words());
             return Ok(region);
         }
         let pieces = self.work.call.source.pieces(source, len);

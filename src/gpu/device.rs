@@ -89,6 +89,10 @@ impl Gpu {
         tuning: Tuning,
         timeout: Duration,
     ) -> Result<Self> {
+        // `Device::queue` panics if that queue has been dropped, and then this is not it either.
+        if catch_unwind(AssertUnwindSafe(|| device.queue() != queue)).unwrap_or(true) {
+            return Err(Error::Device { message: "the queue belongs to another device".into() });
+        }
         let filler = wgpu::BufferDescriptor {
             label: Some("ringfold filler"),
             size: 64,
@@ -96,7 +100,7 @@ impl Gpu {
             mapped_at_creation: false,
         };
         let (faults, fillers) = guard(&device, || {
-            Ok((faults::create_record(&device, &queue), [(); 2].map(|()| device.create_buffer(&filler))))
+            Ok((faults::create_record(&device), [(); 2].map(|()| device.create_buffer(&filler))))
         })?;
         Ok(Self(Arc::new(Shared {
             limits: device.limits(),

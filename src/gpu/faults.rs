@@ -10,16 +10,13 @@ type Record = [u32; 6];
 
 pub(super) const RECORD_BYTES: u64 = size_of::<Record>() as u64;
 
-pub(super) fn create_record(device: &wgpu::Device, queue: &wgpu::Queue) -> wgpu::Buffer {
-    let buffer = device.create_buffer(&wgpu::BufferDescriptor {
+pub(super) fn create_record(device: &wgpu::Device) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor {
         label: Some("ringfold faults"),
         size: RECORD_BYTES,
         usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
         mapped_at_creation: false,
-    });
-    // A new buffer is zero already; the write shows that the queue is this device's.
-    queue.write_buffer(&buffer, 0, bytemuck::bytes_of(&Record::default()));
-    buffer
+    })
 }
 
 impl Gpu {

@@ -22,12 +22,15 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    pub(crate) fn new(gpu: &Gpu, bytes: u64) -> Result<Self> {
+    pub(crate) fn new(gpu: &Gpu, [upload_bytes, download_bytes]: [u64; 2]) -> Result<Self> {
         let mut usage = BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC;
         usage.set(BufferUsages::STORAGE, gpu.tuning().bind_uploads);
-        let upload = gpu.create_buffer("ringfold upload", bytes, usage)?;
-        let download =
-            gpu.create_buffer("ringfold download", bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let upload = gpu.create_buffer("ringfold upload", upload_bytes, usage)?;
+        let download = gpu.create_buffer(
+            "ringfold download",
+            download_bytes,
+            BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+        )?;
         let upload_mapping = gpu.guard(|| Ok(Mapping::request(Span::whole(&upload), MapMode::Write)))?;
         gpu.await_mapping(&upload_mapping)?;
         Ok(Self {
@@ -41,8 +44,9 @@ impl Stage {
         })
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
-        self.upload.size()
+    /// The sizes of the upload and the download buffer.
+    pub(crate) fn bytes(&self) -> [u64; 2] {
+        [self.upload.size(), self.download.size()]
     }
 
     /// Whether the output can be read and the next segment can start.

@@ -139,7 +139,8 @@ impl Partitioner {
             );
         }
         let [count, sum, write] = variant::stable_partition(gpu.tuning(), matrix.bins(), category_words > 0);
-        let masks = self.masks.reserve(gpu, "the stable partition's masks in bytes", 4 * plan.threads)?;
+        let mask_words = u64::from(plan.nodes) + ids.len / 4 / u64::from(gpu.tuning().partition_rows);
+        let masks = self.masks.reserve(gpu, "the stable partition's masks in bytes", 4 * mask_words)?;
         let lefts =
             self.lefts.reserve(gpu, "the stable partition's counts in bytes", 4 * (plan.tiles + 1))?;
         decide(count, [masks, lefts])?;

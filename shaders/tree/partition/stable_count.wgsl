@@ -4,16 +4,16 @@
 fn main(at: Invocation) {
     let tile = own_tile(at);
     let member = team_member(at);
-    let in_use = tile.index < params.tiles;
-    var mask = decide(tile.node, tile.begin + member * ROWS, 1u, consecutive_rows(tile, member)).x;
-    if in_use {
+    let count = consecutive_rows(tile, member);
+    var mask = decide(tile.node, tile.begin + member * ROWS, 1u, count).x;
+    if count != 0u {
         if params.page.first_row != 0u {
-            mask |= masks[thread_index(at)];
+            mask |= masks[mask_index(tile, member)];
         }
-        masks[thread_index(at)] = mask;
+        masks[mask_index(tile, member)] = mask;
     }
     let total = team_count(member, countOneBits(mask)).y;
-    if in_use && member == 0u {
+    if tile.index < params.tiles && member == 0u {
         lefts[tile.index] = total;
     }
 }

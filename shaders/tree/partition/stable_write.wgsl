@@ -21,8 +21,8 @@ fn main(at: Invocation) {
     }
 
     let count = consecutive_rows(tile, member);
-    let mask = masks[thread_index(at)];
-    let sides = vec2(mask, ~mask & select((1u << count) - 1u, 0xffffffffu, count == 32u));
+    let mask = masks[mask_index(tile, member)];
+    let sides = vec2(mask, ~mask) & vec2(select((1u << count) - 1u, 0xffffffffu, count == 32u));
     let counted = team_count(member, pack_counts(sides));
     let runs = Runs(vec2(begin + earlier, middle + tile.begin - begin - earlier), unpack_counts(counted.y));
     scatter(member, tile.begin + member * ROWS, 1u, sides, unpack_counts(counted.x), runs);

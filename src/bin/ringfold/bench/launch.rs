@@ -1,0 +1,80 @@
+//! Starting ranks on this machine, or joining the job that the environment describes.
+
+use std::{
+    env,
+    net::{Ipv4Addr, TcpListener},
+    process::{Command, ExitStatus},
+};
+
+use clap::ValueEnum;
+use ringfold::{Communicator, Error, Job, Result, TcpOptions};
+
+/// Set for the processes that `--ranks` starts, which get the same arguments and must not start more.
+const STARTED: &str = "RINGFOLD_STARTED_BY_BENCH";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Transport {
+    Threads,
+    Tcp,
+    Mpi,
+}
+
+pub fn run(
+    job: &Job,
+    transport: Transport,
+    ranks: Option<usize>,
+    rank_main: impl Fn(&Communicator) -> Result<()> + Sync,
+) -> Result<()> {
+    match (transport, ranks.filter(|_| env::var_os(STARTED).is_none())) {
+        (Transport::Threads, ranks) => job.run_threads(ranks.unwrap_or(2), rank_main).map(drop),
+        (Transport::Tcp, Some(ranks)) => start_tcp(ranks),
+        (Transport::Tcp, None) => as_rank(&job.join_tcp(&TcpOptions::from_env()?)?, rank_main),
+        #[cfg(feature = "mpi")]
+        (Transport::Mpi, Some(ranks)) => {
+            let mut mpirun = Command::new("mpirun");
+            mpirun
+                .args(["-np", &ranks.to_string()])
+                .arg(env::current_exe().map_err(Error::other)?)
+                .args(env::args_os().skip(1));
+            mpirun
+                .env(STARTED, "1")
+                .env("OMPI_MCA_rmaps_base_oversubscribe", "1")
+                .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe");
+            succeeded("mpirun", mpirun.status())
+        }
+        #[cfg(feature = "mpi")]
+        (Transport::Mpi, None) => as_rank(&job.join_mpi()?, rank_main),
+        #[cfg(not(feature = "mpi"))]
+        (Transport::Mpi, _) => Err(Error::other("this build has no MPI; build with `--features mpi`")),
+    }
+}
+
+/// Tells the other ranks why this one fails.
+fn as_rank(comm: &Communicator, rank_main: impl Fn(&Communicator) -> Result<()>) -> Result<()> {
+    rank_main(comm).inspect_err(|error| comm.abort_handle().abort(&error.to_string()))
+}
+
+fn start_tcp(ranks: usize) -> Result<()> {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+        .and_then(|listener| listener.local_addr())
+        .map_err(Error::other)?;
+    let start = |rank: usize| {
+        Command::new(env::current_exe()?)
+            .args(env::args_os().skip(1))
+            .envs([
+                ("RINGFOLD_RANK", rank.to_string()),
+                ("RINGFOLD_WORLD_SIZE", ranks.to_string()),
+                ("RINGFOLD_ADDR", address.to_string()),
+            ])
+            .env(STARTED, "1")
+            .spawn()
+    };
+    let children: Vec<_> = (0..ranks).map(start).collect();
+    let statuses: Vec<_> = children.into_iter().map(|child| child?.wait()).collect();
+    statuses.into_iter().enumerate().try_for_each(|(rank, status)| succeeded(&format!("rank {rank}"), status))
+}
+
+fn succeeded(who: &str, status: std::io::Result<ExitStatus>) -> Result<()> {
+    let status = status.map_err(|error| Error::other(format!("{who} did not start: {error}")))?;
+    if status.success() { Ok(()) } else { Err(Error::other(format!("{who} ended with {status}"))) }
+}

@@ -1,0 +1,77 @@
+//! `ringfold bench`.
+
+mod collective;
+mod kernel;
+mod launch;
+mod plot;
+mod sweep;
+mod timer;
+mod workload;
+
+use clap::Subcommand;
+use ringfold::{Error, Gpu, Result};
+
+use crate::oracle::trial::Collective;
+
+#[derive(Subcommand)]
+pub enum Bench {
+    /// Every rank gets the fold of all ranks' data.
+    #[command(aliases = ["allreduce", "all_reduce"])]
+    AllReduce(collective::Options),
+    /// The root gets the fold.
+    Reduce(collective::Options),
+    /// Each rank gets a part of the fold.
+    #[command(aliases = ["reducescatter", "reduce_scatter"])]
+    ReduceScatter(collective::Options),
+    /// Every rank gets the root's data.
+    #[command(alias = "bcast")]
+    Broadcast(collective::Options),
+    /// Every rank gets all ranks' data.
+    #[command(aliases = ["allgather", "all_gather"])]
+    AllGather(collective::Options),
+    /// An all-gather of uneven lengths.
+    #[command(aliases = ["allgatherv", "all_gather_v"])]
+    AllGatherV(collective::Options),
+    /// dst = op(dst, src), beside a device copy.
+    Fold(kernel::FoldOptions),
+    /// Both partition kernels, beside one atomic a row.
+    Partition(kernel::TreeOptions),
+    /// A level's histograms, and the whole level.
+    Histogram(kernel::TreeOptions),
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::AllReduce(options) => options.run(Collective::AllReduce),
+            Self::Reduce(options) => options.run(Collective::Reduce),
+            Self::ReduceScatter(options) => options.run(Collective::ReduceScatter),
+            Self::Broadcast(options) => options.run(Collective::Broadcast),
+            Self::AllGather(options) => options.run(Collective::AllGather),
+            Self::AllGatherV(options) => options.run(Collective::AllGatherV),
+            Self::Fold(options) => options.run(),
+            Self::Partition(options) => options.partition(),
+            Self::Histogram(options) => options.histogram(),
+        }
+    }
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[(times.len() - 1) / 2].midpoint(times[times.len() / 2])
+}
+
+fn verdict(wrong: usize) -> Result<()> {
+    if wrong > 0 { Err(Error::other(format!("{wrong} elements were wrong"))) } else { Ok(()) }
+}
+
+/// Fails before the inputs are made if they cannot fit, on the device or on the host.
+fn check_room(gpu: Option<&Gpu>, bytes: usize) -> Result<()> {
+    let limit = gpu.map_or(u64::MAX, |gpu| gpu.device().limits().max_buffer_size);
+    if bytes as u64 > limit {
+        return Err(Error::LimitExceeded { what: "a buffer's size in bytes", value: bytes as u64, limit });
+    }
+    Vec::<u8>::new()
+        .try_reserve_exact(bytes.saturating_mul(3))
+        .map_err(|_| Error::OutOfMemory { memory: "host" })
+}

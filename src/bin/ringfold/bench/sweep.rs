@@ -1,0 +1,114 @@
+//! The flags that choose what to time. They are those of nccl-tests.
+
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use ringfold::{ElementType, Error, ReduceOp, Result};
+
+/// Above any device's memory, and low enough that sizes cannot overflow.
+const MAX_BYTES: f64 = (1u64 << 40) as f64;
+
+#[derive(Args)]
+pub struct Repeats {
+    /// Timed calls at each point.
+    #[arg(short = 'n', long, default_value_t = 20, value_parser = value_parser!(u32).range(1..=10_000_000))]
+    pub iters: u32,
+    /// Untimed calls before them.
+    #[arg(short, long = "warmup_iters", alias = "warmup", default_value_t = 5)]
+    pub warmup: u32,
+    /// Print one JSON object a line, in place of the table.
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Sweep {
+    /// The first size in bytes; K, M and G are powers of 1,024 [default: 1K].
+    #[arg(short = 'b', long, value_name = "MIN", value_parser = parse_size)]
+    minbytes: Option<usize>,
+    /// The last size [default: 16M].
+    #[arg(short = 'e', long, value_name = "MAX", value_parser = parse_size)]
+    maxbytes: Option<usize>,
+    /// What each size is multiplied by to get the next.
+    #[arg(short = 'f', long, value_name = "FACTOR", default_value_t = 2, value_parser = value_parser!(u32).range(2..))]
+    stepfactor: u32,
+    /// The element type, as in Rust or NCCL (i64, int64), or "all".
+    #[arg(short, long, value_name = "TYPE", default_value = "f32")]
+    datatype: String,
+    /// The operator, or "all".
+    #[arg(short, long, default_value = "sum")]
+    op: String,
+    /// Draw bandwidth against size.
+    #[arg(long, value_name = "FILE.svg")]
+    pub plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub repeats: Repeats,
+}
+
+impl Sweep {
+    pub fn sizes(&self) -> Result<Vec<usize>> {
+        let last = self.maxbytes.unwrap_or(self.minbytes.unwrap_or(0).max(16 << 20));
+        let first = self.minbytes.unwrap_or(last.min(1 << 10));
+        if first > last {
+            return Err(Error::other(format!("the first size, {first}, is over the last, {last}")));
+        }
+        let next = |&size: &usize| Some(size.saturating_mul(self.stepfactor as usize).max(1));
+        Ok(std::iter::successors(Some(first), next).take_while(|&size| size <= last).collect())
+    }
+
+    /// With "all", only the valid pairs. A collective that does not reduce has one pair a type.
+    pub fn pairs(&self, reduces: bool) -> Result<Vec<(ElementType, ReduceOp)>> {
+        let is_all = |text: &str| text.trim().eq_ignore_ascii_case("all");
+        let elements =
+            if is_all(&self.datatype) { ElementType::ALL.to_vec() } else { vec![self.datatype.parse()?] };
+        let ops = if is_all(&self.op) { ReduceOp::ALL.to_vec() } else { vec![self.op.parse()?] };
+        let ops = if reduces { ops } else { vec![ReduceOp::Sum] };
+        let pairs: Vec<_> = elements
+            .iter()
+            .flat_map(|&element| {
+                ops.iter().filter(move |op| op.supports(element)).map(move |&op| (element, op))
+            })
+            .collect();
+        if pairs.is_empty() {
+            Err(Error::UnsupportedOp { op: ops[0], element: elements[0] })
+        } else {
+            Ok(pairs)
+        }
+    }
+}
+
+/// Reads `4096`, `4K`, `4 KiB`, `0.5m` and the like.
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let plain = text.trim().to_lowercase().replace('_', "");
+    let (number, unit) =
+        plain.split_at(plain.find(|letter: char| letter.is_alphabetic()).unwrap_or(plain.len()));
+    let power = match unit.strip_suffix('b').unwrap_or(unit) {
+        "" => Some(0),
+        "k" | "ki" => Some(1),
+        "m" | "mi" => Some(2),
+        "g" | "gi" => Some(3),
+        _ => None,
+    };
+    let size =
+        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * 1024f64.powi(power));
+    let size =
+        size.filter(|size| (0.0..=MAX_BYTES).contains(size) && (power != Some(0) || size.fract() == 0.0));
+    size.map(|size| size as usize)
+        .ok_or_else(|| "expected a size up to 1024G, such as 4096, 400K or 32M".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_as_people_type_them() {
+        for text in ["4096", "4K", "4k", " 4 KiB ", "4KB", "4096B", "4_096"] {
+            assert_eq!(parse_size(text), Ok(4096), "{text}");
+        }
+        assert_eq!(parse_size("0.5M"), Ok(512 << 10));
+        for text in ["", "K", "-1", "4,096", "4.096", "1e3", "4T", "9999G", "nan"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

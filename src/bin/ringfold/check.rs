@@ -1,0 +1,192 @@
+//! `ringfold check`.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use ringfold::{Algorithm, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout};
+
+use crate::{
+    info,
+    oracle::{
+        count_wrong, kernels,
+        scene::{Layout, Scene},
+        trial::{Collective, Rank, Trial},
+    },
+    say,
+};
+
+const RANKS: usize = 3;
+
+/// One check: its row of the table, its name, and a way to count what it gets wrong.
+type Check<'a> = (String, String, Box<dyn Fn() -> Result<usize> + 'a>);
+
+fn on_ranks(
+    gpu: &Gpu,
+    algorithm: Algorithm,
+    host_fold: bool,
+    run: impl Fn(&mut Rank) -> Result<usize> + Sync,
+) -> Result<usize> {
+    // Small sizes, so that short messages still take several segments.
+    let job = Job::new().segment_bytes(8192).short_bytes(1024).timeout(Duration::from_secs(60));
+    Ok(job
+        .run_threads(RANKS, |comm| {
+            run(&mut Rank::new(&comm.with_algorithm(algorithm), Some(gpu), host_fold))
+        })?
+        .iter()
+        .sum())
+}
+
+fn operator(gpu: &Gpu, element: ElementType, op: ReduceOp) -> Result<usize> {
+    let long = 30_001 / element.size();
+    let trial = |collective, count, wild_floats| Trial {
+        root: 1,
+        margin: 1,
+        wild_floats,
+        ..Trial::new(collective, element, op, count)
+    };
+    let ring = on_ranks(gpu, Algorithm::Ring, false, |rank| {
+        let long = Collective::REDUCING.map(|collective| trial(collective, long, false));
+        long.into_iter().chain([trial(Collective::AllReduce, 37, true)]).map(|trial| trial.wrong(rank)).sum()
+    })?;
+    let ordered = on_ranks(gpu, Algorithm::Ordered, false, |rank| {
+        Trial { margin: 0, ..trial(Collective::AllReduce, long, true) }.wrong(rank)
+    })?;
+    Ok(ring
+        + ordered
+        + kernels::fold(gpu, element, op, long, [1, 1])?
+        + kernels::fold(gpu, element, op, 301, [2, 1])?)
+}
+
+fn shards(rank: &mut Rank) -> Result<usize> {
+    let Some((gpu, device)) = &mut rank.device else { return Ok(1) };
+    let values: Vec<_> = (0..5003u32).map(|index| index as u8).collect();
+    let layout = ShardLayout::new::<u8>(values.len(), RANKS)?;
+    let (mut tensor, mut other, mut shard) =
+        (gpu.upload(&values)?, gpu.upload(&values[..7])?, gpu.zeros(layout.shard_len())?);
+    device.all_reduce_fused([&mut other, &mut tensor], ReduceOp::Sum)?;
+    device.reduce_scatter_shards([(layout, &tensor, &mut shard)], ReduceOp::Sum)?;
+    device.all_gather_shards([(layout, &shard, &mut tensor)])?;
+    let times =
+        |factor: usize| values.iter().map(|value| value.wrapping_mul(factor as u8)).collect::<Vec<_>>();
+    Ok(count_wrong(&other.to_vec()?, &times(RANKS)[..7])
+        + count_wrong(&tensor.to_vec()?, &times(RANKS * RANKS)))
+}
+
+fn custom(rank: &mut Rank) -> Result<usize> {
+    let Some((gpu, device)) = &mut rank.device else { return Ok(1) };
+    let op = DeviceOp::wgsl(
+        "fn combine(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return vec2(a.x + b.x, max(a.y, b.y)); }",
+    )?;
+    let mut pairs =
+        gpu.upload(&(0..999).map(|index| [index, rank.comm.rank() as u32]).collect::<Vec<_>>())?;
+    device.all_reduce(&mut pairs, op)?;
+    Ok(count_wrong(
+        &pairs.to_vec()?,
+        &(0..999).map(|index| [index * RANKS as u32, RANKS as u32 - 1]).collect::<Vec<_>>(),
+    ))
+}
+
+fn checks(gpu: &Gpu) -> Vec<Check<'_>> {
+    let mut all: Vec<Check<'_>> = Vec::new();
+    for &element in ElementType::ALL {
+        let row = format!("{element} operators{}", if gpu.is_native(element) { "" } else { " (on words)" });
+        for &op in ReduceOp::ALL.iter().filter(|op| op.supports(element)) {
+            all.push((row.clone(), op.to_string(), Box::new(move || operator(gpu, element, op))));
+        }
+    }
+    for collective in Collective::MOVING {
+        for (&element, count) in ElementType::ALL.iter().flat_map(|element| [(element, 5), (element, 9001)]) {
+            let trial = Trial { root: 2, margin: 1, ..Trial::new(collective, element, ReduceOp::Sum, count) };
+            all.push((
+                collective.to_string(),
+                format!("{count} x {element}"),
+                Box::new(move || on_ranks(gpu, Algorithm::Ring, false, |rank| trial.wrong(rank))),
+            ));
+        }
+    }
+    let host_fold =
+        Trial { margin: 1, ..Trial::new(Collective::AllReduce, ElementType::U8, ReduceOp::Sum, 30_001) };
+    all.push((
+        "fold on the host".into(),
+        String::new(),
+        Box::new(move || on_ranks(gpu, Algorithm::Ring, true, |rank| host_fold.wrong(rank))),
+    ));
+    all.push((
+        "shards and fusion".into(),
+        String::new(),
+        Box::new(|| on_ranks(gpu, Algorithm::Ring, false, shards)),
+    ));
+    all.push((
+        "custom operator".into(),
+        String::new(),
+        Box::new(|| on_ranks(gpu, Algorithm::Ring, false, custom)),
+    ));
+
+    for (layout, bits) in Layout::ALL.into_iter().flat_map(|layout| [8, 16, 32].map(|bits| (layout, bits))) {
+        let widths = if bits == 8 { [90, 1, 0, 100, 40] } else { [900, 1, 0, 1500, 40] };
+        let (name, scene) =
+            (format!("{layout:?} u{bits}"), move || Scene::new(20_011, &widths, 5, bits.into()));
+        for (row, stable) in [("atomic partition", false), ("stable partition", true)] {
+            let run = move || {
+                kernels::partition(gpu, &scene(), &scene().upload(gpu, layout, bits)?, 13, stable, stable)
+            };
+            all.push((row.into(), name.clone(), Box::new(run)));
+        }
+        let level = move || {
+            let wrong =
+                kernels::level(gpu, &scene(), &scene().upload(gpu, layout, bits)?, 7, [0.1, 1.0, 1.0, 1e-6])?;
+            match ["histograms", "split search", "subtraction", "leaves"]
+                .into_iter()
+                .zip(wrong)
+                .find(|&(_, wrong)| wrong > 0)
+            {
+                Some((stage, wrong)) => Err(Error::other(format!("{wrong} wrong in the {stage}"))),
+                None => Ok(0),
+            }
+        };
+        all.push(("histogram, search, leaves".into(), name, Box::new(level)));
+    }
+    all
+}
+
+pub fn run() -> Result<()> {
+    let (gpu, started) = (Gpu::open()?, Instant::now());
+    info::describe(&gpu)?;
+    let checks = checks(&gpu);
+    let bar = ProgressBar::new(checks.len() as u64)
+        .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").map_err(Error::other)?);
+    let mut table: Vec<(&str, usize, Vec<String>)> = Vec::new();
+    for (row, name, check) in &checks {
+        bar.set_message(format!("{row} {name}"));
+        let index = table.iter().position(|known| known.0 == row).unwrap_or_else(|| {
+            table.push((row, 0, Vec::new()));
+            table.len() - 1
+        });
+        table[index].1 += 1;
+        match check() {
+            Ok(0) => {}
+            Ok(wrong) => table[index].2.push(format!("{name}: {wrong} wrong")),
+            Err(error) => table[index].2.push(format!("{name}: {error}")),
+        }
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+
+    say(format!("\n| {:<27} | Cases | Result |\n|{:-<29}|------:|--------|", "Check", ""))?;
+    for (row, cases, failures) in &table {
+        let result = if failures.is_empty() {
+            "ok    ".into()
+        } else {
+            format!("FAILED {}", failures.join("; ").replace('|', "/"))
+        };
+        say(format!("| {row:<27} | {cases:>5} | {result} |"))?;
+    }
+    let failed: usize = table.iter().map(|row| row.2.len()).sum();
+    say(format!(
+        "\n{} of {} checks passed in {:.1} s",
+        checks.len() - failed,
+        checks.len(),
+        started.elapsed().as_secs_f64()
+    ))?;
+    if failed > 0 { Err(Error::other(format!("{failed} checks failed on this adapter"))) } else { Ok(()) }
+}

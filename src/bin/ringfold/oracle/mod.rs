@@ -1,0 +1,19 @@
+//! Right answers, worked out with none of the library's code. The tests and benchmarks use them too.
+
+pub mod kernels;
+pub mod numbers;
+pub mod scene;
+pub mod trial;
+
+/// SplitMix64's output function: a well-mixed number for each input.
+pub fn mix(seed: u64) -> u64 {
+    let mut x = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ (x >> 31)
+}
+
+/// The positions at which two lists differ, or where only one has a value.
+pub fn count_wrong<T: PartialEq>(actual: &[T], expected: &[T]) -> usize {
+    actual.iter().zip(expected).filter(|(a, b)| a != b).count() + actual.len().abs_diff(expected.len())
+}

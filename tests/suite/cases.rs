@@ -1,0 +1,95 @@
+//! The examples' code, on real data, against XGBoost's answers.
+
+use std::path::PathBuf;
+
+use ringfold::{Communicator, Gpu, Result, tree::Split};
+
+use crate::{
+    booster::{Booster, Settings, rmse},
+    case::Case,
+    forest::Forest,
+    oracle::scene::{Layout, Scene},
+    routing::route,
+    support::*,
+};
+
+const TRAINING: [&str; 4] = ["penguins", "flights-u8", "flights-u16", "flights-missing"];
+
+pub fn read(name: &str) -> Case {
+    Case::read(&PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(format!("cases/{name}.safetensors"))).unwrap()
+}
+
+#[test]
+fn routing_equals_xgboost() {
+    for name in TRAINING.into_iter().chain(["flights-sparse", "flights-categorical"]) {
+        let case = read(name);
+        let forest = Forest::read(&case).unwrap();
+        for (ranks, stable) in (1..=4).flat_map(|ranks| [(ranks, false), (ranks, true)]) {
+            for routed in job()
+                .run_threads(ranks, |comm| route(comm, gpu_of(comm.rank()), &case, &forest, stable))
+                .unwrap()
+            {
+                assert!(routed.leaf == case.tensor::<u16>("leaf", None).unwrap(), "{name}, {ranks} ranks");
+                assert_eq!(
+                    routed.node_rows,
+                    case.tensor::<u64>("node_rows", None).unwrap(),
+                    "{name}, {ranks} ranks"
+                );
+            }
+        }
+    }
+}
+
+/// The trees and all ranks' predictions, as bytes, and the error.
+pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<(Vec<u8>, f64)> {
+    let (settings, labels) = (Settings::read(case)?, &case.tensor::<f32>("label", None)?[case.shard(comm)]);
+    let mut booster = Booster::new(comm, gpu, &case.upload(gpu, case.shard(comm))?, labels, settings)?;
+    let (mut trees, mut predictions) = (Vec::<Split>::new(), Vec::new());
+    for _ in 0..settings.rounds {
+        booster.round()?;
+        trees.extend(booster.splits.to_vec()?);
+    }
+    let own = booster.predictions.to_vec()?;
+    comm.all_gather_v(&own, &mut predictions)?;
+    Ok((
+        [bytemuck::cast_slice(&trees), bytemuck::cast_slice(&predictions)].concat(),
+        rmse(comm, &own, labels)?,
+    ))
+}
+
+#[test]
+fn boosting_matches_xgboost_with_the_same_bits_on_any_ranks() {
+    for name in TRAINING {
+        let case = read(name);
+        let expected: f64 = case.setting("rmse").unwrap().unwrap();
+        let run = |ranks| job().run_threads(ranks, |comm| train(comm, gpu_of(comm.rank()), &case)).unwrap();
+        let mut results = [1, 1, 2, 3, 4].map(run).concat();
+        // The smallest bindings here make a level run in batches.
+        results.extend(job().run_threads(3, |comm| train(comm, every_path()[comm.rank()], &case)).unwrap());
+        for (bytes, error) in &results {
+            assert!((error / expected - 1.0).abs() < 1e-6, "{name}: {error} against {expected}");
+            assert!(*bytes == results[0].0, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_rank_with_no_rows_changes_nothing() {
+    let settings =
+        Settings { rounds: 1, max_depth: 3, eta: 1.0, base_score: 0.5, options: Default::default() };
+    let trees = |ranks| {
+        job()
+            .run_threads(ranks, |comm| {
+                let (gpu, scene) =
+                    (gpu_of(comm.rank()), Scene::new(if comm.rank() == 0 { 500 } else { 0 }, &[9, 20], 5, 6));
+                let labels: Vec<_> = scene.gradients().iter().map(|pair| pair[0]).collect();
+                let mut booster =
+                    Booster::new(comm, gpu, &scene.upload(gpu, Layout::Sparse, 16)?, &labels, settings)?;
+                booster.round().and_then(|()| booster.splits.to_vec())
+            })
+            .unwrap()
+    };
+    let alone = trees(1).remove(0);
+    assert!(!alone[1].is_none());
+    assert_eq!(trees(2), [alone.clone(), alone]);
+}

@@ -1,0 +1,112 @@
+//! The `ringfold` command.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+/// Whether it succeeded, and what it wrote to each stream.
+fn ringfold(arguments: &str, variables: &[(&str, &str)]) -> (bool, String, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_ringfold"))
+        .args(arguments.split(' '))
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
+    (
+        output.status.success(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn json(arguments: &str) -> Vec<Value> {
+    let (success, out, err) = ringfold(&format!("bench {arguments} -n 2 -w 1 --json"), &[]);
+    assert!(success, "{arguments}: {err}");
+    let lines: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(lines.iter().all(|line| line["wrong"] == 0 && line["time_us"].as_f64().unwrap() > 0.0), "{out}");
+    lines
+}
+
+#[test]
+fn info_says_which_types_are_native_or_what_to_install() {
+    let (success, out, _) = ringfold("info", &[]);
+    assert!(
+        success && out.lines().any(|line| line.starts_with("native types") && line.contains("f32")),
+        "{out}"
+    );
+    if cfg!(target_os = "linux") {
+        let (success, _, err) =
+            ringfold("info", &[("VK_ICD_FILENAMES", "/none"), ("VK_DRIVER_FILES", "/none")]);
+        assert!(!success && err.contains("mesa-vulkan-drivers"), "{err}");
+    }
+}
+
+#[test]
+fn every_collective_reports_its_bus_bandwidth() {
+    for (collective, factor, count) in [
+        ("all-reduce", 1.5, 512),
+        ("reduce -r 3", 1.0, 512),
+        ("reduce-scatter", 0.75, 128),
+        ("broadcast", 1.0, 512),
+        ("all-gather", 0.75, 128),
+        ("all-gather-v", 0.75, 128),
+    ] {
+        for memory in ["device", "HOST"] {
+            let lines =
+                json(&format!("{collective} --ranks 4 --memory {memory} -b 4K -e 64k -f 16 -d Int64"));
+            let number = |key: &str| lines[0][key].as_f64().unwrap();
+            assert_eq!(
+                (lines.len(), number("bytes"), number("count"), lines[0]["type"].as_str()),
+                (2, 4096.0, count.into(), Some("i64"))
+            );
+            assert!(
+                (number("algbw") * number("time_us") / 4.096 - 1.0).abs() < 1e-9
+                    && (number("busbw") / number("algbw") - factor).abs() < 1e-9
+            );
+        }
+    }
+}
+
+#[test]
+fn bench_starts_processes_on_each_transport() {
+    for transport in
+        ["tcp", "mpi"].into_iter().filter(|&transport| transport == "tcp" || cfg!(feature = "mpi"))
+    {
+        let lines = json(&format!(
+            "all-reduce --ranks 3 --transport {transport} --memory host -b 100K -e 100K -d all -o all"
+        ));
+        assert_eq!(
+            (lines.len(), &lines[0]["ranks"], &lines[0]["transport"]),
+            (116, &3.into(), &transport.into())
+        );
+    }
+}
+
+#[test]
+fn kernels_are_timed_and_plotted() {
+    let plot =
+        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("fold-{}.svg", std::process::id()));
+    assert_eq!(json(&format!("fold -b 4K -e 16K --plot {}", plot.display())).len(), 3);
+    assert!(std::fs::read_to_string(&plot).unwrap().contains("device copy"));
+    std::fs::remove_file(plot).unwrap();
+    assert_eq!(json("partition --rows 5000 --depth 0,3").len(), 6);
+    assert_eq!(json("histogram --rows 5000 --features 3").len(), 6);
+}
+
+#[test]
+fn bad_flags_say_what_is_wrong() {
+    for (flags, message) in [
+        ("all-reduce -d f128", "the choices are i8"),
+        ("all-reduce -d f32 -o bxor", "f32 has no operator bit-xor"),
+        ("all-reduce -b 2M -e 1M", "over the last"),
+        ("all-reduce -b 4X", "such as 4096"),
+        ("all-reduce -b 900G", "over the limit"),
+        ("all-reduce --ranks 0", "--ranks"),
+        ("broadcast --memory host -r 2", "root 2 is not among 2 ranks"),
+        ("partition --rows 0", "--rows"),
+    ] {
+        let (success, _, err) = ringfold(&format!("bench {flags}"), &[]);
+        assert!(!success && err.contains(message), "{flags}: {err}");
+    }
+    let (success, _, err) = ringfold("bench all-reduce --transport tcp", &[("RINGFOLD_RANK", "0")]);
+    assert!(!success && err.contains("RINGFOLD_WORLD_SIZE"), "{err}");
+}

@@ -1,0 +1,183 @@
+//! Histograms, the split search and leaves.
+
+use proptest::prelude::*;
+use ringfold::{
+    Error, Gpu, Result,
+    tree::{BinLayout, BinMatrix, Gradients, HistogramBuilder, RowSet, Split, SplitOptions, SplitSearch},
+};
+
+use crate::{
+    booster::{Booster, Settings},
+    oracle::{
+        kernels,
+        scene::{Layout, Scene},
+    },
+    support::*,
+};
+
+const DEFAULTS: [f32; 4] = [0.0, 1.0, 1.0, 1e-6];
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn a_level_equals_the_hosts(
+        rows in prop_oneof![0usize..70, 2000usize..40_000],
+        widths in prop::collection::vec(0u32..50, 1..6),
+        (nodes, missing_one_in, seed) in (1usize..20, 0u64..4, any::<u64>()),
+        (layout, bits) in (prop::sample::select(&Layout::ALL[..]), prop::sample::select(&[8u32, 16, 32][..])),
+        rule in prop::sample::select(&[DEFAULTS, [0.0; 4], [2.5, 0.1, 30.0, 0.5]][..]),
+    ) {
+        let scene = Scene::new(rows, &widths, missing_one_in, seed);
+        for gpu in every_path() {
+            prop_assert_eq!(kernels::level(gpu, &scene, &scene.upload(gpu, layout, bits)?, nodes, rule)?, [0; 4]);
+        }
+    }
+}
+
+#[test]
+fn wide_features_and_many_features() {
+    for (rows, widths, layout) in [
+        (3000, vec![65_537, 3], Layout::Dense),
+        (3000, vec![700, 1, 0, 1020, 1021, 5], Layout::Dense),
+        (1200, vec![2; 2500], Layout::Dense),
+        (200, vec![2; 2500], Layout::Sparse),
+    ] {
+        let scene = Scene::new(rows, &widths, 7, 4);
+        for gpu in &every_path()[..2] {
+            assert_eq!(
+                kernels::level(gpu, &scene, &scene.upload(gpu, layout, 32).unwrap(), 2, DEFAULTS).unwrap(),
+                [0; 4],
+                "{} features",
+                widths.len()
+            );
+        }
+    }
+}
+
+/// The root's histogram, in the gradients' own units, and its split.
+fn root(gpu: &Gpu, matrix: &BinMatrix, pairs: &[[f32; 2]], measure: bool) -> Result<(Vec<f64>, Split)> {
+    let (rows, mut gradients) =
+        (RowSet::new(gpu, matrix.rows())?, Gradients::new(gpu.upload(pairs)?, pairs.len() as u64)?);
+    let (mut builder, mut search) =
+        (HistogramBuilder::new(matrix)?, SplitSearch::new(matrix, SplitOptions::default())?);
+    let (range, mut sums, mut split) =
+        (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?, gpu.zeros(1)?);
+    gpu.submit(|encoder| {
+        if measure {
+            gradients.record_bounds(encoder)?;
+        }
+        builder.record(encoder, &rows, &gradients, &range, &mut sums)?;
+        search.record(encoder, &gradients, &sums, None, &mut split, &mut gpu.zeros(2)?)
+    })?;
+    let units = gradients.units()?;
+    Ok((
+        sums.to_vec()?
+            .into_iter()
+            .zip(units.into_iter().cycle())
+            .map(|(sum, unit)| sum as f64 * unit)
+            .collect(),
+        split.to_vec()?[0],
+    ))
+}
+
+fn dense(gpu: &Gpu, cuts: &[u32], bins: &[u8]) -> BinMatrix {
+    BinMatrix::upload(gpu, BinLayout::Dense { missing: Some(255) }, bins.len() / (cuts.len() - 1), cuts, bins)
+        .unwrap()
+}
+
+#[test]
+fn ties_go_to_the_lowest_feature_then_bin_then_missing_right() {
+    // Feature 0 is all missing and feature 1 constant. Features 2 and 3 split alike, at any bin up to 38.
+    let matrix = dense(gpu(), &[0, 2, 4, 44, 84], &[255, 1, 0, 0, 255, 1, 39, 39, 255, 1, 255, 255]);
+    let (_, split) = root(gpu(), &matrix, &[[4.0, 1.0], [-4.0, 1.0], [0.0, 0.0]], true).unwrap();
+    assert_eq!(
+        split,
+        Split { gain: 16.0, left_hessian: 1.0, right_hessian: 1.0, ..Split::numeric(2, 4, false) }
+    );
+    let (_, split) = root(gpu(), &matrix, &[[4.0, 1.0], [-4.0, 1.0], [1.0, 1.0]], true).unwrap();
+    assert_eq!((split.feature, split.split_cond, split.default_left()), (2, 4, true));
+    let (sums, split) = root(gpu(), &matrix, &[[0.0; 2]; 3], true).unwrap();
+    assert!(split.is_none() && split.weight == 0.0 && sums.iter().all(|&sum| sum == 0.0));
+}
+
+#[test]
+fn the_largest_sums_do_not_overflow() {
+    let (largest, rows) = (2.0 - f32::EPSILON, 1 << 16);
+    let (sums, _) =
+        root(gpu(), &dense(gpu(), &[0, 1], &vec![0; rows]), &vec![[-largest, largest]; rows], true).unwrap();
+    assert_eq!(sums, [-1.0, 1.0, -1.0, 1.0].map(|sign| sign * f64::from(largest) * rows as f64));
+}
+
+#[test]
+fn bad_input_is_named() {
+    let gpu = &baseline().open().unwrap();
+    let (matrix, ones) = (dense(gpu, &[0, 2], &[0, 1]), [[1.0; 2]; 2]);
+    assert_error!(
+        root(gpu, &matrix, &[[1.0, 1.0], [f32::NAN, 1.0]], true),
+        Error::BadGradient { row: 1, problem: "not finite", .. }
+    );
+    assert_error!(
+        root(gpu, &matrix, &[[1.0, f32::INFINITY], [1.0, 1.0]], true),
+        Error::BadGradient { row: 0, .. }
+    );
+    assert_error!(root(gpu, &matrix, &ones, false), Error::BadGradient { problem, .. } if problem.contains("scale"));
+    assert_error!(root(gpu, &matrix, &[[3e30, 1.0], [-3e30, 1.0]], true), Error::InvalidArgument { reason } if reason.contains("overflows"));
+    assert_error!(root(gpu, &matrix, &ones[..1], true), Error::LengthMismatch { .. });
+    let adopt = |layout, cuts: &[u32], bins: &[u8]| {
+        BinMatrix::from_buffer(layout, 2, cuts, &gpu.upload(bins).unwrap()).unwrap()
+    };
+    assert_error!(
+        root(gpu, &adopt(BinLayout::Dense { missing: None }, &[0, 2], &[0, 2]), &ones, true),
+        Error::BinOutOfRange { row: 1, bin: 2, .. }
+    );
+    assert_error!(
+        root(gpu, &adopt(BinLayout::Sparse { stride: 2 }, &[0, 1, 2], &[0, 1, 1, 0]), &ones, true),
+        Error::UnsortedRow { row: 1, .. }
+    );
+    assert_error!(HistogramBuilder::new(&dense(gpu, &[0, 9_000_000], &[0])), Error::LimitExceeded { what, .. } if what.contains("one node's histogram"));
+    assert_error!(SplitSearch::new(&matrix, SplitOptions::default().l2(-1.0)), Error::InvalidArgument { .. });
+    assert_error!(Gradients::new(gpu.upload(&ones).unwrap(), 1), Error::LimitExceeded { .. });
+    assert!(root(gpu, &matrix, &ones, true).is_ok(), "a fault is reported once");
+}
+
+#[test]
+fn a_level_costs_the_same_calls_for_1_node_and_for_1024() {
+    job()
+        .run_threads(1, |comm| {
+            let (gpu, scene) = (fresh_gpu(), Scene::new(20_000, &[16; 4], 0, 5));
+            let labels: Vec<_> = scene.gradients().iter().map(|pair| pair[0]).collect();
+            let settings = Settings {
+                rounds: 1,
+                max_depth: 11,
+                eta: 0.3,
+                base_score: 0.0,
+                options: SplitOptions::default(),
+            };
+            let mut booster =
+                Booster::new(comm, &gpu, &scene.upload(&gpu, Layout::Dense, 8)?, &labels, settings)?;
+            booster.round().and_then(|()| gpu.synchronize())?;
+
+            let before = gpu.stats();
+            booster.round()?;
+            assert_eq!(
+                (gpu.stats().buffers, gpu.stats().readbacks),
+                (before.buffers, before.readbacks),
+                "a tree allocates and reads nothing"
+            );
+            let mut cost = |nodes| {
+                let (before, after) = (gpu.stats(), booster.grow_level(nodes).map(|()| gpu.stats()).unwrap());
+                [
+                    after.submissions - before.submissions,
+                    after.readbacks - before.readbacks,
+                    after.dispatches - before.dispatches,
+                ]
+            };
+            let [one, two, many] = [1, 2, 1024].map(&mut cost);
+            assert_eq!(one[..2], many[..2]);
+            // The root has no sibling to get by subtraction, which saves it one dispatch.
+            assert_eq!((one[2] + 1, two), (many[2], many));
+            Ok(())
+        })
+        .unwrap();
+}

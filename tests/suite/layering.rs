@@ -1,0 +1,98 @@
+//! Each folder of `src` uses only the layers below it; see `docs/architecture.md`.
+
+use std::{fs, path::PathBuf};
+
+const VOCABULARY: [&str; 3] = ["error", "element", "op"];
+
+/// A layer, the layers besides the vocabulary that it may use, and words that it must not contain.
+const LAYERS: [(&str, &[&str], &[&str]); 9] = [
+    ("error", &[], &["wgpu::"]),
+    ("element", &[], &["wgpu::"]),
+    ("op", &[], &["wgpu::"]),
+    ("schedule", &[], &["wgpu::", "net::", "mio::", "Instant"]),
+    ("transport", &[], &["wgpu::"]),
+    ("gpu", &[], &["net::", "mio::"]),
+    ("reduce", &["gpu"], &["net::", "mio::"]),
+    ("tree", &["gpu"], &["net::", "mio::"]),
+    ("collective", &["schedule", "transport", "gpu", "reduce"], &["net::", "mio::"]),
+];
+
+/// The code of a module, file by file, without comments.
+fn code(module: &str) -> Vec<(PathBuf, String)> {
+    let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("src");
+    let (mut pending, mut files) = (vec![root.join(module), root.join(format!("{module}.rs"))], Vec::new());
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else if let Ok(text) = fs::read_to_string(&path) {
+            files.push((path, text.lines().filter(|line| !line.trim_start().starts_with("//")).collect()));
+        }
+    }
+    assert!(!files.is_empty(), "there is no module {module}");
+    files
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
+}
+
+/// The first segment of each path that starts with `crate::`.
+fn roots(code: &str) -> Vec<&str> {
+    let mut roots = Vec::new();
+    for path in code.split("crate::").skip(1) {
+        let mut depth = 0;
+        for (at, letter) in path.char_indices() {
+            depth += i32::from(letter == '{') - i32::from(letter == '}');
+            if at == 0 || (depth == 1 && letter == ',' && !path[at + 1..].trim_start().starts_with('}')) {
+                roots.extend(words(&path[at..]).next());
+            }
+            if depth <= 0 {
+                break;
+            }
+        }
+    }
+    roots
+}
+
+#[test]
+fn the_scanner_finds_every_root() {
+    assert_eq!(roots("use crate::{ A, b::{C, D}, e::F, }; crate::g::h(i, j)"), ["A", "b", "e", "g"]);
+}
+
+#[test]
+fn layers_use_only_those_below() {
+    let lib = code("lib").remove(0).1;
+    let exports: Vec<Vec<_>> = lib
+        .split("pub use ")
+        .skip(1)
+        .map(|export| words(export.split(';').next().unwrap()).collect())
+        .collect();
+    for (layer, allowed, forbidden) in LAYERS {
+        for (path, code) in code(layer) {
+            for root in roots(&code) {
+                let used =
+                    exports.iter().find(|export| export.contains(&root)).map_or(root, |export| export[0]);
+                assert!(
+                    used == layer || VOCABULARY.contains(&used) || allowed.contains(&used),
+                    "{} uses {root} of {used}",
+                    path.display()
+                );
+            }
+            assert!(
+                !forbidden.iter().any(|word| code.contains(word)),
+                "{} has one of {forbidden:?}",
+                path.display()
+            );
+        }
+    }
+    let modules: Vec<_> = lib
+        .split("mod ")
+        .skip(1)
+        .filter_map(|rest| words(rest).next())
+        .filter(|name| !name.ends_with("_tests"))
+        .collect();
+    assert!(
+        modules.iter().all(|module| LAYERS.iter().any(|layer| layer.0 == *module)),
+        "a module has no layer: {modules:?}"
+    );
+}
