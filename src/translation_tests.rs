@@ -16,7 +16,7 @@ use crate::{
         shader::{Variant, part},
     },
     reduce::variant::{Access, fold},
-    tree::variant::{self as tree, Bins},
+    tree::variant::{self as tree, Bins, Tiling},
 };
 
 fn variants(tuning: &Tuning) -> Vec<Variant> {
@@ -32,8 +32,8 @@ fn variants(tuning: &Tuning) -> Vec<Variant> {
             }
         }
         all.push(tree::leaves(tuning, flag));
-        all.extend(tree::plan(tuning, tuning.partition_rows, false, flag));
-        all.extend(tree::plan(tuning, tuning.histogram_rows, flag, false));
+        all.extend(tree::plan(tuning, Tiling::partition(tuning, flag), false, true));
+        all.extend(tree::plan(tuning, Tiling::rows(tuning), flag, false));
         for (sparse, has_missing) in [(false, false), (false, true), (true, true)] {
             for bins in [8, 16, 32].map(|bits| Bins { bits, sparse, has_missing }) {
                 all.extend([tree::atomic_partition(tuning, bins, flag), tree::histogram(tuning, bins, flag)]);

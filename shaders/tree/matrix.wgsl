@@ -8,10 +8,6 @@ fn on_page(row: u32) -> bool {
     return row - params.page.first_row < params.page.rows;
 }
 
-fn is_bad_row(row: u32) -> bool {
-    return note_fault(row >= params.page.matrix_rows, FAULT_ROW, vec4(row, params.page.matrix_rows, 0u, 0u));
-}
-
 // A row of another page reads as the first row of this one, so that callers need no branch.
 fn stored_bin(row: u32, column: u32) -> u32 {
     let local_row = select(0u, row - params.page.first_row, on_page(row));

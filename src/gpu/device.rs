@@ -3,7 +3,7 @@
 use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -32,6 +32,7 @@ pub(super) struct Shared {
     pub pipelines: Pipelines,
     pub pool: Pool,
     pub faults: wgpu::Buffer,
+    pub faults_possible: AtomicBool,
     /// Stand-ins for empty bindings: one to read and one to write.
     pub fillers: [wgpu::Buffer; 2],
     stats: Mutex<GpuStats>,
@@ -109,6 +110,7 @@ impl Gpu {
             tuning,
             timeout,
             faults,
+            faults_possible: AtomicBool::new(false),
             fillers,
             pipelines: Pipelines::default(),
             pool: Pool::default(),
@@ -208,11 +210,12 @@ impl Gpu {
         Ok(buffer)
     }
 
-    /// Polls once. A wait that times out is not an error here: callers keep their own deadlines.
-    pub(crate) fn poll(&self, how: wgpu::PollType) -> Result<()> {
+    /// Polls once. Returns `false` if a wait timed out: callers keep their own deadlines.
+    pub(crate) fn poll(&self, how: wgpu::PollType) -> Result<bool> {
         // wgpu panics here when the driver has lost the device.
         match catch_unwind(AssertUnwindSafe(|| self.device().poll(how))) {
-            Ok(Ok(_) | Err(wgpu::PollError::Timeout)) => Ok(()),
+            Ok(Ok(_)) => Ok(true),
+            Ok(Err(wgpu::PollError::Timeout)) => Ok(false),
             Ok(Err(_)) | Err(_) => Err(Error::DeviceLost),
         }
     }

@@ -1,5 +1,7 @@
 //! Faults that shaders find in data that never passed through the host.
 
+use std::sync::atomic::Ordering;
+
 use wgpu::BufferUsages;
 
 use super::{Gpu, Span};
@@ -22,7 +24,13 @@ pub(super) fn create_record(device: &wgpu::Device) -> wgpu::Buffer {
 impl Gpu {
     /// The binding in which a kernel reports its first fault.
     pub(crate) fn fault_record(&self) -> Span<'_> {
+        self.0.faults_possible.store(true, Ordering::Release);
         Span::whole(&self.0.faults)
+    }
+
+    /// The record, once any kernel can have written it. Until then, a wait needs no submission.
+    pub(super) fn fault_record_in_use(&self) -> Option<Span<'_>> {
+        self.0.faults_possible.load(Ordering::Acquire).then(|| Span::whole(&self.0.faults))
     }
 }
 

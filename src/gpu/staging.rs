@@ -64,6 +64,7 @@ impl Stage {
 
     pub(crate) fn wait(&self, gpu: &Gpu, timeout: Duration) -> Result<()> {
         gpu.poll(wgpu::PollType::Wait { submission_index: self.submission.clone(), timeout: Some(timeout) })
+            .map(drop)
     }
 
     /// Writes input for the next [`submit`](Self::submit).

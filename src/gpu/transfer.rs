@@ -48,13 +48,20 @@ impl Gpu {
     /// The first fault that a kernel has met since the last wait, such as
     /// [`Error::RowOutOfRange`]; [`Error::DeviceLost`]; [`Error::Timeout`].
     pub fn synchronize(&self) -> Result<()> {
+        // Only a mapping reveals a destroyed device, so this maps a buffer even with no faults to read.
         self.read_chunk(None, true, &mut |_| ())
     }
 
     /// Submits the queued writes, and waits for them.
     pub(crate) fn finish_writes(&self) -> Result<()> {
-        let index = self.guard(|| Ok(self.queue().submit([])))?;
-        self.poll(wgpu::PollType::Wait { submission_index: index, timeout: Some(self.0.timeout) })
+        self.guard(|| Ok(self.queue().submit([])))?;
+        self.wait_idle()
+    }
+
+    fn wait_idle(&self) -> Result<()> {
+        let after = self.0.timeout;
+        let finished = self.poll(wgpu::PollType::Wait { submission_index: None, timeout: Some(after) })?;
+        if finished { Ok(()) } else { Err(Error::Timeout { waiting_for: "the device".into(), after }) }
     }
 
     pub(super) fn write_words(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
@@ -118,12 +125,12 @@ impl Gpu {
         with_faults: bool,
         take: &mut dyn FnMut(&[u8]),
     ) -> Result<()> {
-        let faults = with_faults.then(|| self.fault_record());
+        let faults = self.fault_record_in_use().filter(|_| with_faults);
         let words = span.map(Span::words);
         let size = faults::RECORD_BYTES + words.map_or(0, |words| words.len);
         let loan = self.borrow(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         let staging = Span::whole(&loan).part(0, size);
-        self.submit(|encoder| {
+        let copy = |encoder: &mut _| {
             self.record(encoder, |commands| {
                 if let Some(record) = faults {
                     commands.copy_words(staging.part(0, record.len), record);
@@ -134,7 +141,12 @@ impl Gpu {
                 }
                 Ok(())
             })
-        })?;
+        };
+        if faults.or(words).is_some() {
+            self.submit(copy)?
+        } else {
+            self.wait_idle()?
+        }
         let outcome = self.map_and_read(staging, |bytes| {
             let (record, data) = bytes.split_at(faults::RECORD_BYTES as usize);
             if faults.is_some() {

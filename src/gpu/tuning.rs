@@ -21,10 +21,10 @@ impl AdapterClass {
     }
 }
 
-/// The threads that share one tile of rows.
+/// The threads that count rows together before they touch global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Team {
-    /// Each thread has a tile to itself.
+    /// Each thread counts for itself.
     Solo,
     /// A workgroup, which counts in workgroup memory.
     Workgroup,
@@ -43,10 +43,9 @@ pub(crate) struct Tuning {
     pub native_i64: bool,
     pub native_f64: bool,
     pub team: Team,
-    /// Rows that one thread partitions at a time; at most 32, the bits of its mask.
-    pub partition_rows: u32,
-    /// Rows that one thread adds to histograms.
-    pub histogram_rows: u32,
+    /// Rows that a thread takes when a workgroup partitions a tile together: a multiple of 4. In
+    /// histograms and leaves a thread takes twice as many.
+    pub tile_rows: u32,
     /// Shaders read uploads where the host wrote them.
     pub bind_uploads: bool,
     /// Buffers that ringfold creates can be mapped.
@@ -73,8 +72,7 @@ impl Tuning {
             // The bits of an `f64` reach a shader through `u64`.
             native_f64: native_i64 && features.contains(Features::SHADER_F64),
             team: if features.contains(Features::SUBGROUP) { Team::Subgroups } else { Team::Workgroup },
-            partition_rows: 8,
-            histogram_rows: 16,
+            tile_rows: 8,
             bind_uploads: mappable,
             // Mappable memory can be uncached on a GPU, even on an integrated one.
             map_buffers: false,
@@ -86,16 +84,11 @@ impl Tuning {
                 fold_vectors: 8,
                 wide_loads: native_i64,
                 team: Team::Solo,
-                partition_rows: 32,
-                histogram_rows: 32,
+                tile_rows: 16,
                 map_buffers: mappable,
                 ..hardware
             },
         }
-    }
-
-    pub(crate) fn team_size(&self) -> u32 {
-        if self.team == Team::Solo { 1 } else { self.workgroup_size }
     }
 }
 

@@ -5,7 +5,7 @@ use wgpu::BufferUsages;
 use super::{
     BinMatrix, Gradients, NodeRange, RowSet, Split,
     plan::{self, Purpose},
-    variant,
+    variant::{self, Tiling},
 };
 use crate::{
     Result, View, ViewMut,
@@ -185,7 +185,7 @@ impl HistogramBuilder {
         gpu.record(encoder, |commands| {
             commands.clear_words(output);
             let plan =
-                plan::record(commands, &mut self.work, ranges, purpose, ids, gpu.tuning().histogram_rows)?;
+                plan::record(commands, &mut self.work, ranges, purpose, ids, Tiling::rows(gpu.tuning()))?;
             for (page, bins, words) in matrix.pages() {
                 let (pairs, pairs_at) = gradients.window(page.first_row, page.rows);
                 let windows = [

@@ -6,7 +6,7 @@ use wgpu::BufferUsages;
 use super::{
     NodeRange, RowSet,
     plan::{self, Purpose},
-    variant,
+    variant::{self, Tiling},
 };
 use crate::{
     Gpu, Result, View, ViewMut,
@@ -100,7 +100,7 @@ impl Leaves {
                 ranges,
                 Purpose::Rows,
                 ids,
-                gpu.tuning().partition_rows,
+                Tiling::rows(gpu.tuning()),
             )?;
             (0..all_rows.max(1)).step_by(step as usize).try_for_each(|first| {
                 let count = step.min(all_rows - first);

@@ -6,7 +6,7 @@ use super::{
     BinMatrix, NodeRange, NodeSplits, RowSet,
     nodes::Tables,
     plan::{self, Purpose},
-    variant,
+    variant::{self, Tiling},
 };
 use crate::{
     DeviceBuffer, Result, ViewMut,
@@ -48,7 +48,7 @@ pub struct Partitioner {
 }
 
 impl Partitioner {
-    /// The faster kernel. Left rows fill a range from the front and right rows from the back, in no
+    /// The kernel of one pass. Left rows fill a range from the front and right rows from the back, in no
     /// promised order.
     pub fn atomic(matrix: &BinMatrix) -> Self {
         let [work, source, masks, lefts] = Default::default();
@@ -111,11 +111,19 @@ impl Partitioner {
         let [ranges, splits, categories] = tables.spans();
         let (category_words, trusted) = (categories.len as usize / 4, matches!(tables, Tables::Uploaded(_)));
         let purpose = Purpose::Partition { matrix, splits, children, category_words, trusted };
-        let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, gpu.tuning().partition_rows)?;
+        let plan = plan::record(
+            commands,
+            &mut self.work,
+            ranges,
+            purpose,
+            ids,
+            Tiling::partition(gpu.tuning(), self.stable),
+        )?;
         if extent.is_empty() || plan.nodes == 0 {
             return Ok(());
         }
-        let source = self.source.reserve(gpu, "the size of a row set in bytes", ids.len)?;
+        let source =
+            self.source.reserve(gpu, "the size of a row set in bytes", ids.len.next_multiple_of(16))?;
         let [to, from] =
             [source, ids].map(|span| span.part(4 * u64::from(extent.begin), 4 * extent.len() as u64));
         commands.copy_words(to, from);
@@ -125,30 +133,28 @@ impl Partitioner {
         let params = |page: [u32; 8]| {
             [&page[..], &[plan.nodes, categories_at, children_at, plan.tiles as u32]].concat()
         };
-        let mut decide = |variant, outputs: [Span<'_>; 2]| {
+        let mut decide = |variant, outputs: &[Span<'_>]| {
             matrix.pages().try_for_each(|(_, bins, page)| {
-                let windows =
-                    [gpu.fault_record(), plan.work, bins, source, categories, outputs[0], outputs[1]];
+                let windows = [&[gpu.fault_record(), plan.work, bins, source, categories], outputs].concat();
                 commands.dispatch(&variant, &params(page), &windows, plan.threads)
             })
         };
         if !self.stable {
             return decide(
                 variant::atomic_partition(gpu.tuning(), matrix.bins(), category_words > 0),
-                [ids, children],
+                &[ids, children],
             );
         }
         let [count, sum, write] = variant::stable_partition(gpu.tuning(), matrix.bins(), category_words > 0);
-        let mask_words = u64::from(plan.nodes) + ids.len / 4 / u64::from(gpu.tuning().partition_rows);
-        let masks = self.masks.reserve(gpu, "the stable partition's masks in bytes", 4 * mask_words)?;
+        let masks = self.masks.reserve(gpu, "the stable partition's masks in bytes", 4 * plan.threads)?;
         let lefts =
             self.lefts.reserve(gpu, "the stable partition's counts in bytes", 4 * (plan.tiles + 1))?;
-        decide(count, [masks, lefts])?;
-        commands.dispatch(&sum, &[plan.tiles as u32], &[lefts], 1)?;
+        decide(count, &[masks])?;
+        commands.dispatch(&sum, &[plan.tiles as u32], &[masks, lefts], 1)?;
         commands.dispatch(
             &write,
             &params([0; 8]),
-            &[plan.work, source, ids, masks, lefts, children],
+            &[gpu.fault_record(), plan.work, source, ids, masks, lefts, children],
             plan.threads,
         )
     }

@@ -1,6 +1,9 @@
 //! Cutting a batch of nodes into tiles, on the device, for the kernel that follows.
 
-use super::{BinMatrix, NodeRange, Split, variant};
+use super::{
+    BinMatrix, NodeRange, Split,
+    variant::{self, Tiling},
+};
 use crate::{
     Result,
     error::check_limit,
@@ -39,14 +42,14 @@ pub(super) struct Plan<'a> {
     pub threads: u64,
 }
 
-/// `rows` is the length of the row set, and `thread_rows` what a thread of the planned kernel takes.
+/// `rows` is the row set, and `tiling` that of the planned kernel.
 pub(super) fn record<'a>(
     commands: &mut Commands<'_>,
     scratch: &'a mut Scratch,
     ranges: Span<'_>,
     purpose: Purpose<'_>,
     rows: Span<'_>,
-    thread_rows: u32,
+    tiling: Tiling,
 ) -> Result<Plan<'a>> {
     let (gpu, lighter) = (commands.gpu, matches!(purpose, Purpose::Lighter(_)));
     let nodes = (ranges.len / size_of::<NodeRange>() as u64) >> u32::from(lighter);
@@ -67,11 +70,12 @@ pub(super) fn record<'a>(
             [trusted.into(), matrix.features() as u32, category_words as u32, children_at];
         windows.extend([matrix.cut_ptrs_window(), children]);
     }
-    let [number_tiles, describe_nodes] = variant::plan(gpu.tuning(), thread_rows, lighter, windows.len() > 4);
+    let [number_tiles, describe_nodes] = variant::plan(gpu.tuning(), tiling, lighter, windows.len() > 4);
     commands.dispatch(&number_tiles, &params, &windows[..4], nodes.min(1))?;
     commands.dispatch(&describe_nodes, &params, &windows, nodes)?;
 
-    let team = u64::from(gpu.tuning().team_size());
-    let tiles = if nodes == 0 { 0 } else { rows.len / 4 / (team * u64::from(thread_rows)) + nodes };
+    let [team, thread_rows, align] = [tiling.team, tiling.rows, tiling.align].map(u64::from);
+    let tiles =
+        if nodes == 0 { 0 } else { (rows.len / 4 + nodes * (align - 1)) / (team * thread_rows) + nodes };
     Ok(Plan { work, nodes: nodes as u32, tiles, threads: tiles * team })
 }

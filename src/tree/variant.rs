@@ -28,13 +28,53 @@ fn with_floats(variant: Variant) -> Variant {
     variant.with(part!("math/u64")).with(part!("math/f32"))
 }
 
-fn with_work(variant: Variant, tuning: &Tuning, rows: u32) -> Variant {
-    variant.with(part!("tree/plan/work")).constant("TEAM_SIZE", tuning.team_size()).constant("ROWS", rows)
+/// How a kernel cuts nodes into tiles.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tiling {
+    /// The threads that share a tile, and the rows that each takes.
+    pub team: u32,
+    pub rows: u32,
+    /// Tiles start on multiples of this.
+    pub align: u32,
 }
 
-fn with_tiles(variant: Variant, tuning: &Tuning, rows: u32) -> Variant {
-    let team = if tuning.team == Team::Solo { part!("tree/team/solo") } else { part!("tree/team/workgroup") };
-    with_work(variant, tuning, rows).with(part!("tree/plan/find_tile")).with(team)
+impl Tiling {
+    /// The stable kernel's masks fix its shape. Without barriers it suits the atomic kernel too.
+    const QUADS: Self = Self { team: 8, rows: 32, align: 4 };
+
+    pub(crate) fn partition(tuning: &Tuning, stable: bool) -> Self {
+        if stable || tuning.team == Team::Solo {
+            Self::QUADS
+        } else {
+            Self { team: tuning.workgroup_size, rows: tuning.tile_rows, align: 4 }
+        }
+    }
+
+    /// For histograms and leaves.
+    pub(crate) fn rows(tuning: &Tuning) -> Self {
+        Self {
+            team: if tuning.team == Team::Solo { 1 } else { tuning.workgroup_size },
+            rows: 2 * tuning.tile_rows,
+            align: 1,
+        }
+    }
+
+    fn with_work(self, variant: Variant) -> Variant {
+        variant
+            .with(part!("tree/plan/work"))
+            .constant("TEAM_SIZE", self.team)
+            .constant("ROWS", self.rows)
+            .constant("ALIGN", self.align)
+    }
+
+    fn with_tiles(self, variant: Variant, tuning: &Tuning) -> Variant {
+        let team = if self.team == tuning.workgroup_size {
+            part!("tree/team/workgroup")
+        } else {
+            part!("tree/team/threads")
+        };
+        self.with_work(variant).with(part!("tree/plan/find_tile")).with(team)
+    }
 }
 
 fn with_matrix(variant: Variant, bins: Bins) -> Variant {
@@ -59,9 +99,10 @@ pub(crate) fn measure(tuning: &Tuning) -> Variant {
     with_floats(guarded(tuning)).with(part!("tree/measure")).constant("ROWS", STREAM_ROWS)
 }
 
-/// The two stages. `rows` is what a thread of the planned kernel takes.
-pub(crate) fn plan(tuning: &Tuning, rows: u32, lighter: bool, partitions: bool) -> [Variant; 2] {
-    let common = with_work(guarded(tuning), tuning, rows)
+/// The two stages.
+pub(crate) fn plan(tuning: &Tuning, tiling: Tiling, lighter: bool, partitions: bool) -> [Variant; 2] {
+    let common = tiling
+        .with_work(guarded(tuning))
         .with(part!("tree/plan/common"))
         .with(part!("tree/lighter"))
         .constant("LIGHTER", lighter);
@@ -73,53 +114,49 @@ pub(crate) fn plan(tuning: &Tuning, rows: u32, lighter: bool, partitions: bool) 
     ]
 }
 
-fn partition(variant: Variant, tuning: &Tuning, ordered: bool) -> Variant {
-    let count = match tuning.team {
-        Team::Solo => part!("tree/team/count_solo"),
-        Team::Subgroups if !ordered => part!("tree/team/count_subgroups"),
-        Team::Subgroups | Team::Workgroup => part!("tree/team/count_ordered"),
-    };
-    with_tiles(variant, tuning, tuning.partition_rows)
+fn partition(tuning: &Tuning, stable: bool) -> Variant {
+    Tiling::partition(tuning, stable)
+        .with_tiles(guarded(tuning), tuning)
         .with(part!("tree/page"))
         .with(part!("tree/partition/params"))
-        .with(count)
 }
 
-fn deciding(tuning: &Tuning, bins: Bins, categories: bool) -> Variant {
-    with_matrix(guarded(tuning), bins)
-        .with(part!("tree/partition/decide"))
-        .constant("HAS_CATEGORIES", categories)
-}
-
-fn with_scatter(variant: Variant, tuning: &Tuning) -> Variant {
-    let put = if tuning.team == Team::Solo {
-        part!("tree/partition/put_direct")
-    } else {
-        part!("tree/partition/put_staged")
-    };
-    variant.with(part!("tree/partition/scatter")).with(put)
+fn deciding(variant: Variant, bins: Bins, categories: bool) -> Variant {
+    with_matrix(variant, bins).with(part!("tree/partition/decide")).constant("HAS_CATEGORIES", categories)
 }
 
 pub(crate) fn atomic_partition(tuning: &Tuning, bins: Bins, categories: bool) -> Variant {
-    with_scatter(partition(deciding(tuning, bins, categories), tuning, false), tuning)
+    let workgroup = part!("tree/partition/atomic_workgroup");
+    let [helper, main] = match tuning.team {
+        Team::Solo => [part!("tree/partition/put_direct"), part!("tree/partition/atomic_threads")],
+        Team::Workgroup => [part!("tree/team/count_workgroup"), workgroup],
+        Team::Subgroups => [part!("tree/team/count_subgroups"), workgroup],
+    };
+    deciding(partition(tuning, false), bins, categories)
+        .with(part!("tree/partition/scatter"))
         .with(part!("tree/partition/atomic"))
+        .with(helper)
+        .with(main)
 }
 
 /// The three stages.
 pub(crate) fn stable_partition(tuning: &Tuning, bins: Bins, categories: bool) -> [Variant; 3] {
-    let stable = |variant| partition(variant, tuning, true).with(part!("tree/partition/stable_common"));
+    let masks = part!("tree/partition/stable_masks");
+    let scattering = partition(tuning, true)
+        .with(part!("tree/partition/scatter"))
+        .with(part!("tree/partition/put_direct"));
     [
-        stable(deciding(tuning, bins, categories)).with(part!("tree/partition/stable_count")),
-        base(tuning).with(part!("tree/scan")).with(part!("tree/partition/stable_sum")),
-        with_scatter(stable(base(tuning).with(part!("tree/records"))), tuning)
-            .with(part!("tree/partition/stable_write")),
+        deciding(partition(tuning, true), bins, categories).with(part!("tree/partition/stable_decide")),
+        base(tuning).with(masks).with(part!("tree/scan")).with(part!("tree/partition/stable_sum")),
+        scattering.with(masks).with(part!("tree/partition/stable_write")),
     ]
 }
 
 /// `narrow` says that features have few enough bins for workgroup memory to pay.
 pub(crate) fn histogram(tuning: &Tuning, bins: Bins, narrow: bool) -> Variant {
     let shared = narrow && !bins.sparse && tuning.team != Team::Solo;
-    with_tiles(with_matrix(with_floats(guarded(tuning)), bins), tuning, tuning.histogram_rows)
+    Tiling::rows(tuning)
+        .with_tiles(with_matrix(with_floats(guarded(tuning)), bins), tuning)
         .with(part!("tree/page"))
         .with(part!("tree/fixed_point"))
         .with(part!("tree/histogram/common"))
@@ -153,7 +190,8 @@ pub(crate) fn search(tuning: &Tuning) -> [Variant; 4] {
 }
 
 pub(crate) fn leaves(tuning: &Tuning, add: bool) -> Variant {
-    with_tiles(with_floats(guarded(tuning)), tuning, tuning.partition_rows)
+    Tiling::rows(tuning)
+        .with_tiles(with_floats(guarded(tuning)), tuning)
         .with(part!("tree/leaves"))
         .constant("ADD", add)
 }

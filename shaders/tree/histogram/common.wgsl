@@ -21,7 +21,8 @@ struct Params {
 
 // Zero for a row of another page, and for a bad one.
 fn row_sums(row: u32) -> Sums {
-    if is_bad_row(row) || !on_page(row) {
+    note_fault(row >= params.page.matrix_rows, FAULT_ROW, vec4(row, params.page.matrix_rows, 0u, 0u));
+    if !on_page(row) {
         return Sums();
     }
     let pair = gradients[params.gradients_at + row - params.page.first_row];

@@ -1,4 +1,4 @@
-// The atomic partition: a tile claims its places with two atomics, left rows from the front of the
+// The atomic partition: many rows claim their places with two atomics, left rows from the front of the
 // node and right rows from the back. The cursors are the children's own inner bounds.
 
 struct Cursors {
@@ -8,17 +8,18 @@ struct Cursors {
 
 @group(0) @binding(7) var<storage, read_write> children: array<Cursors>;
 
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
-    let member = team_member(at);
-    let sides = decide(tile.node, tile.begin + member, TEAM_SIZE, strided_rows(tile, member));
-    let counted = team_count(member, pack_counts(sides));
-    let counts = unpack_counts(counted.y);
-    var starts = vec2(0u);
-    if member == 0u && counted.y != 0u {
-        let left = params.children_at + 2u * tile.node;
-        starts = vec2(atomicAdd(&children[left].end, counts.x), atomicSub(&children[left + 1u].begin, counts.y) - counts.y);
+// Returns where the left rows start, and where the right rows do.
+fn claim(node: u32, counts: vec2<u32>) -> vec2<u32> {
+    if counts.x + counts.y == 0u {
+        return vec2(0u);
     }
-    scatter(member, tile.begin + member, TEAM_SIZE, sides, unpack_counts(counted.x), Runs(team_share(member, starts), counts));
+    let left = params.children_at + 2u * node;
+    return vec2(atomicAdd(&children[left].end, counts.x), atomicSub(&children[left + 1u].begin, counts.y) - counts.y);
+}
+
+fn scatter(tile: Tile, member: u32, sides: vec2<u32>, first_places: vec2<u32>) {
+    var places = first_places;
+    for (var k = 0u; k < own_quads(tile, member); k++) {
+        places = scatter_quad(places, own_quad(tile, member, k), sides >> vec2(4u * k));
+    }
 }

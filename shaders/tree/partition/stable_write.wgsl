@@ -1,5 +1,6 @@
-// Stage 3: writes each tile's rows after those of the tiles before it.
+// Stage 3: a quad's places follow from how many of the node's rows before it go left.
 
+@group(0) @binding(8) var<storage, read> lefts: array<u32>;
 @group(0) @binding(9) var<storage, read_write> children: array<NodeRange>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -14,16 +15,24 @@ fn main(at: Invocation) {
     }
     let begin = work[tile.node].begin;
     let middle = begin + lefts[end_tile] - lefts[first_tile];
-    let earlier = lefts[tile.index] - lefts[first_tile];
     if member == 0u && tile.index == first_tile {
         children[params.children_at + 2u * tile.node].end = middle;
         children[params.children_at + 2u * tile.node + 1u].begin = middle;
     }
 
-    let count = consecutive_rows(tile, member);
-    let mask = masks[mask_index(tile, member)];
-    let sides = vec2(mask, ~mask) & vec2(select((1u << count) - 1u, 0xffffffffu, count == 32u));
-    let counted = team_count(member, pack_counts(sides));
-    let runs = Runs(vec2(begin + earlier, middle + tile.begin - begin - earlier), unpack_counts(counted.y));
-    scatter(member, tile.begin + member * ROWS, 1u, sides, unpack_counts(counted.x), runs);
+    let team = masks[tile.index];
+    let mask = select(team.low, team.high, member >= 4u)[member % 4u];
+    // Members before this one are a quad further on.
+    let ahead_low = select(vec4(0u), vec4(15u), vec4(0u, 1u, 2u, 3u) < vec4(member));
+    let ahead_high = select(vec4(0u), vec4(15u), vec4(4u, 5u, 6u, 7u) < vec4(member));
+    let in_earlier_tiles = lefts[tile.index] - lefts[first_tile];
+    for (var k = 0u; k < own_quads(tile, member); k++) {
+        let quad = own_quad(tile, member, k);
+        let passed = vec4((1u << (4u * k)) - 1u);
+        let shift = vec4(4u * k);
+        let earlier = in_earlier_tiles + count_bits(team.low & (passed | (ahead_low << shift)), team.high & (passed | (ahead_high << shift)));
+        let left = mask >> (4u * k);
+        let wanted = dot(vec4<u32>(in_tile(tile, quad)), vec4(1u, 2u, 4u, 8u));
+        scatter_quad(vec2(begin + earlier, middle + max(4u * quad, begin) - begin - earlier), quad, vec2(left, ~left) & vec2(wanted));
+    }
 }

@@ -1,4 +1,4 @@
-// A team is the threads that share a tile: one thread, or a workgroup.
+// A team is the threads that share a tile: one thread, a few, or a workgroup.
 
 @group(0) @binding(2) var<storage, read> work: array<Work>;
 
@@ -21,13 +21,8 @@ fn find_tile(index: u32) -> Tile {
         let next = min(node + step, params.nodes - 1u);
         node = select(node, next, work[next].first_tile <= index);
     }
-    let begin = work[node].begin;
-    let rows = work[node].end - begin;
-    let done = min(min(index - work[node].first_tile, divide_up(rows, TILE_ROWS)) * TILE_ROWS, rows);
-    return Tile(index, node, begin + done, min(rows - done, TILE_ROWS));
-}
-
-// How many rows a member takes when neighbouring members take neighbouring rows.
-fn strided_rows(tile: Tile, member: u32) -> u32 {
-    return (tile.count + TEAM_SIZE - 1u - member) / TEAM_SIZE;
+    let range = NodeRange(work[node].begin, work[node].end);
+    let start = range.begin - range.begin % ALIGN + min(index - work[node].first_tile, count_tiles(range)) * TILE_ROWS;
+    let begin = clamp(start, range.begin, range.end);
+    return Tile(index, node, begin, min(start + TILE_ROWS, range.end) - begin);
 }

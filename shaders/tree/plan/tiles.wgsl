@@ -7,7 +7,7 @@ fn scan_input(node: u32) -> u32 {
     if !is_valid(range) || (node > 0u && range.begin < given_range(node - 1u).end) {
         atomicStore(&unordered, 1u);
     }
-    return select(0u, divide_up(range.end - range.begin, TILE_ROWS), is_valid(range));
+    return select(0u, count_tiles(range), is_valid(range));
 }
 
 fn scan_output(node: u32, first_tile: u32) {

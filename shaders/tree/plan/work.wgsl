@@ -14,3 +14,8 @@ struct Work {
 }
 
 const TILE_ROWS = TEAM_SIZE * ROWS;
+
+// Tiles start on multiples of ALIGN, so a node's first tile may be short, like its last.
+fn count_tiles(range: NodeRange) -> u32 {
+    return select(0u, divide_up(range.end - range.begin + range.begin % ALIGN, TILE_ROWS), range.begin < range.end);
+}
