@@ -1,0 +1,176 @@
+"""ringfold beside its peers on the CPU. `scripts/compare` installs them and runs this."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import model
+import runs
+from report import Target, figure, splice, table, targets
+from runs import KIB, MIB, Contender, Times, run, size_name
+
+BINARY, PEERS = "target/release/ringfold", "target/peers"
+SIZES = [16, 4 * KIB, 400 * KIB, 4 * MIB, 32 * MIB]
+JOBS = [(2, "i64"), (2, "f32"), (4, "i64")]
+THREADS, TCP, OVER_MPI = (f"ringfold, {name}" for name in ("threads", "TCP", "MPI transport"))
+MPI_SHARED, MPI_TCP = "Open MPI, shared memory", "Open MPI, TCP"
+WGSL, HOST_FOLD, NAIVE = "ringfold, WGSL fold", "ringfold, host fold", "read back + MPI + write"
+FLOOR = "one readback + one dispatch"
+
+
+def host_contenders() -> dict[str, Contender]:
+    """All-reduces of host memory."""
+    open_mpi = [f"{PEERS}/open_mpi"]
+    return {
+        THREADS: runs.ringfold(BINARY, "--memory host"),
+        MPI_SHARED: runs.under_mpi(open_mpi, True, {"OMPI_MCA_btl": "self,vader"}),
+        OVER_MPI: runs.ringfold(BINARY, "--memory host --transport mpi"),
+        TCP: runs.ringfold(BINARY, "--memory host --transport tcp"),
+        MPI_TCP: runs.under_mpi(open_mpi, True, {"OMPI_MCA_btl": "self,tcp"}),
+        "Gloo": runs.gloo(f"{PEERS}/gloo"),
+        "XGBoost": runs.xgboost,
+    }
+
+
+def device_contenders(driver: dict[str, str]) -> dict[str, Contender]:
+    """All-reduces of device buffers, all between processes under mpirun."""
+    return {
+        WGSL: runs.ringfold(BINARY, "--transport mpi", driver),
+        NAIVE: runs.under_mpi(["target/release/examples/readback_mpi"], False, driver),
+        HOST_FOLD: runs.ringfold(BINARY, "--transport mpi --fold host", driver),
+    }
+
+
+def one_round(times: Times, drivers: dict[str, dict[str, str]]) -> None:
+    """Every contender once, next to those that it is compared with."""
+    for ranks, element in JOBS:
+        for name, contender in host_contenders().items():
+            times.contend(name, contender, ranks, element, SIZES)
+    for label, driver in drivers.items():
+        contenders = device_contenders(driver)
+        times.contend(f"{FLOOR}, {label}", contenders[NAIVE], 1, "i64", [4 * KIB])
+        for ranks, element in JOBS:
+            for name, contender in contenders.items():
+                times.contend(f"{name}, {label}", contender, ranks, element, SIZES[1:])
+        bench = [BINARY, "bench"]
+        quick = ["-n", 5, "-w", 1, "--json"]
+        for line in run([*bench, "partition", "--rows", "4M", "--depth", "0,10", *quick], driver):
+            times.add(line["time_us"], label, line["kernel"], line["depth"], line["nodes"])
+        for element in ("i64", "f32"):
+            (line,) = run([*bench, "fold", "-b", "32M", "-d", element, *quick], driver)
+            times.add(line["time_us"], label, "fold", element)
+            times.add(line["copy_us"], label, "copy")
+
+
+def goals(old: str, new: str) -> Iterator[Target]:
+    """The project's speed targets. `old` and `new` are the two lavapipes."""
+
+    def all_reduce(ours: str, theirs: str, size: int, factor: float, on: str = "") -> Target:
+        work = f"{ours.removeprefix('ringfold, ')}{on}, {size_name(size)}"
+        keys = [(name + on, 2, "i64", size) for name in (ours, theirs)]
+        return Target(f"{'Device' if on else 'Host'}, {work}", theirs, keys[0], keys[1], factor)
+
+    yield from (all_reduce(THREADS, MPI_SHARED, size, 2) for size in SIZES[2:])
+    yield from (all_reduce(TCP, MPI_TCP, size, 1.3 if size > 4 * MIB else 1) for size in SIZES[2:])
+    yield from (all_reduce(TCP, peer, size, 1.5) for peer in ("Gloo", "XGBoost") for size in SIZES)
+    yield from (all_reduce(OVER_MPI, MPI_SHARED, size, 1) for size in SIZES[3:])
+    yield all_reduce(WGSL, NAIVE, 32 * MIB, 1.3, f", {new}")
+    for label, factor in ((new, 4), (old, 1.25)):
+        yield all_reduce(HOST_FOLD, NAIVE, 32 * MIB, 2.5, f", {label}")
+        small = all_reduce(WGSL, FLOOR, 4 * KIB, 0.5, f", {label}")
+        yield Target(small.work, FLOOR, small.ours, (f"{FLOOR}, {label}", 1, "i64", 4 * KIB), 0.5)
+        atomic, baseline = (label, "atomic", 0, 1), (label, "atomic-a-row", 0, 1)
+        yield Target(f"Atomic partition, {label}", "one atomic a row", atomic, baseline, factor)
+        yield Target(f"Stable partition, {label}", "atomic", (label, "stable", 0, 1), atomic, 2 / 3)
+        many, one = (label, "atomic", 10, 1024), (label, "atomic", 10, 1)
+        yield Target(f"Partition of 1,024 nodes, {label}", "1 node", many, one, 2 / 3)
+
+
+def times_table(times: Times, names: list[str], sizes: list[int]) -> str:
+    """Every contender at every size."""
+    rows = [
+        [name, f"{ranks} × `{element}`", *(figure(times(name, ranks, element, s)) for s in sizes)]
+        for ranks, element in JOBS
+        for name in names
+    ]
+    return table(["Time, µs", "Ranks, type", *map(size_name, sizes)], rows, words=2)
+
+
+def plot(times: Times, names: list[str], sizes: list[int], title: str, path: Path) -> None:
+    """Bandwidth against size, with ringfold's lines solid."""
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ringfold"})
+    _, axes = plt.subplots(figsize=(8, 4.2), layout="constrained")
+    for name in names:
+        speeds = [size / times(name, 2, "i64", size) / 1e3 for size in sizes]
+        style = "o-" if name.startswith("ringfold") else ".--"
+        axes.semilogx(sizes, speeds, style, label=name)
+    axes.set(title=title, ylabel="GB/s", ylim=(0, None))
+    axes.set_xticks(sizes, [size_name(size) for size in sizes])
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
+    axes.legend(loc="upper left", fontsize="small")
+    plt.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def first_match(pattern: str, command: list[str], variables: dict[str, str]) -> str:
+    """The first group of `pattern` in a command's output."""
+    output = subprocess.check_output(command, env=os.environ | variables, text=True)
+    return str(re.findall(pattern, output)[0])
+
+
+def main() -> None:
+    """Measure, and rewrite the figures."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("drivers", nargs=2, help="the driver files of the old and the new lavapipe")
+    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 100), metavar="N")
+    arguments = parser.parse_args()
+    chosen = [{"VK_ICD_FILENAMES": file} for file in arguments.drivers]
+    drivers = {"lavapipe " + first_match(r"Mesa (\d+)", [BINARY, "info"], d): d for d in chosen}
+    old, new = drivers
+
+    times = Times()
+    for index in range(arguments.rounds):
+        print(f"round {index + 1} of {arguments.rounds}", file=sys.stderr)
+        one_round(times, drivers)
+
+    docs, cores, on_host = Path("docs"), len(os.sched_getaffinity(0)), list(host_contenders())
+    on_device = [f"{name}, {label}" for label in (new, old) for name in (WGSL, HOST_FOLD, NAIVE)]
+    plot(times, on_host, SIZES, "All-reduce of i64 in host memory, 2 ranks", docs / "host.svg")
+    title = "All-reduce of i64 device buffers, 2 ranks"
+    plot(times, on_device, SIZES[1:], title, docs / "device.svg")
+    folds = [
+        [label, figure(times(label, "copy"))]
+        + [
+            f"{figure(time)} ({1.5 * times(label, 'copy') / time:.0%})"
+            for time in (times(label, "fold", "i64"), times(label, "fold", "f32"))
+        ]
+        for label in (new, old)
+    ]
+    setting = [
+        f"Measured on {cores} cores of {first_match(r'Model name: +(.*)', ['lscpu'], {})},",
+        f"in {arguments.rounds} rounds, beside Open MPI",
+        first_match(r"\) (\S+)", ["mpirun", "--version"], {}) + ", Gloo",
+        first_match(r"git(\d+)|$", ["dpkg-query", "-W", "libgloo-dev"], {}),
+        f"and XGBoost {version('xgboost-cpu')}.",
+    ]
+    fitted = {THREADS: (16, 32 * MIB), TCP: (16, 32 * MIB), on_device[0]: (4 * KIB, 32 * MIB)}
+    sections = {
+        "setting": " ".join(setting),
+        "targets": targets(times, goals(old, new)),
+        "host": times_table(times, on_host, SIZES),
+        "device": times_table(times, on_device, SIZES[1:]),
+        "fold": table(["32 MiB, µs", "Copy", "`i64` sum", "`f32` sum"], folds),
+        "model": model.checked(times, cores, fitted),
+        "paper": model.on_paper(),
+    }
+    splice(docs / "performance.md", sections)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Turning times into the tables of docs/performance.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from runs import Times
+
+
+def figure(value: float) -> str:
+    """About three significant digits."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> str:
+    """A Markdown table whose first `words` columns are text and the rest numbers."""
+    rule = ["---"] * words + ["--:"] * (len(heading) - words)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, rule, *rows])
+
+
+@dataclass
+class Target:
+    """Ours should be `factor` times as fast as theirs. Below 1, that allows it to be slower."""
+
+    work: str
+    against: str
+    ours: tuple[object, ...]
+    theirs: tuple[object, ...]
+    factor: float
+
+    def row(self, times: Times) -> list[str]:
+        """The target beside what was measured."""
+        ours, theirs = times(*self.ours), times(*self.theirs)
+        speed = theirs / ours
+        verdict = "yes" if speed >= self.factor else "**no**"
+        goal = [f"{self.factor:.2f}×", verdict] if self.factor else ["none", ""]
+        return [self.work, self.against, figure(ours), figure(theirs), f"{speed:.2f}×", *goal]
+
+
+def targets(times: Times, goals: Iterable[Target]) -> str:
+    """The table of targets."""
+    heading = ["Work", "Against", "Ours, µs", "Theirs, µs", "Speed", "Target", "Met"]
+    return table(heading, (goal.row(times) for goal in goals), words=2)
+
+
+def splice(page: Path, sections: dict[str, str]) -> None:
+    """Print each section, and put it between its markers in the page if that exists."""
+    print(*sections.values(), sep="\n\n")
+    if page.exists():
+        text = page.read_text(encoding="utf-8")
+        for name, body in sections.items():
+            before, _, after = re.split(f"(?s)<!-- {name} -->(.*?)<!-- end -->", text, maxsplit=1)
+            text = f"{before}<!-- {name} -->\n{body}\n<!-- end -->{after}"
+        page.write_text(text, encoding="utf-8")

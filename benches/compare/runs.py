@@ -1,0 +1,135 @@
+"""Running the contenders in turn, and keeping their times."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+KIB, MIB = 1 << 10, 1 << 20
+Line = dict[str, Any]
+Variables = dict[str, str]
+# Takes the ranks, the element type and the sizes.
+Contender = Callable[[int, str, Sequence[int]], list[Line]]
+
+
+def size_name(size: int) -> str:
+    """A size as people write it."""
+    if size < KIB:
+        return f"{size} B"
+    return f"{size // KIB} KiB" if size < MIB else f"{size // MIB} MiB"
+
+
+def run_together(command: Sequence[object], each: Sequence[Variables]) -> list[Line]:
+    """Run one process for each set of variables. Any failure or wrong result ends the run."""
+    words = [str(word) for word in command]
+    processes = [
+        subprocess.Popen(words, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
+        for variables in each
+    ]
+    try:
+        output = "".join(process.communicate(timeout=900)[0] for process in processes)
+    finally:
+        for process in processes:
+            process.kill()
+    lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    failed = any(process.returncode for process in processes)
+    if failed or not lines or any(line["wrong"] for line in lines):
+        sys.exit(f"this failed, or gave a wrong result: {' '.join(words)}\n{output}")
+    return lines
+
+
+def run(command: Sequence[object], variables: Variables | None = None) -> list[Line]:
+    """Run one command that prints JSON lines."""
+    return run_together(command, [variables or {}])
+
+
+def iterations(size: int) -> int:
+    """Enough calls for a steady median, in a fraction of a second."""
+    return max(7, min(300, 64 * MIB // size))
+
+
+def points(sizes: Sequence[int]) -> list[str]:
+    """The peers' arguments."""
+    return [f"{size}:{iterations(size)}" for size in sizes]
+
+
+def mpirun(ranks: int, bind: bool) -> list[object]:
+    """Binding to cores is Open MPI's default, but would starve a software driver's threads."""
+    crowded = ranks > len(os.sched_getaffinity(0))
+    binding = "core" if bind and not crowded else "none"
+    yielding = ["--mca", "mpi_yield_when_idle", int(crowded)]
+    return ["mpirun", "--oversubscribe", "--bind-to", binding, *yielding, "-np", ranks]
+
+
+def ringfold(binary: str, flags: str, variables: Variables | None = None) -> Contender:
+    """`ringfold bench all-reduce` with these flags."""
+
+    def contend(ranks: int, element: str, sizes: Sequence[int]) -> list[Line]:
+        command: list[object] = [binary, "bench", "all-reduce", "--json", "-d", element]
+        if "mpi" in flags:
+            command = [*mpirun(ranks, bind="--memory host" in flags), *command]
+        else:
+            command += ["--ranks", ranks]
+        lines = []
+        for size in sizes:
+            # A new process's ranks may share a core until the scheduler has moved one.
+            repeats = ["-n", iterations(size), "-w", iterations(size)]
+            lines += run([*command, *flags.split(), "-b", size, "-e", size, *repeats], variables)
+        return lines
+
+    return contend
+
+
+def under_mpi(command: Sequence[object], bind: bool, variables: Variables) -> Contender:
+    """A peer that mpirun starts."""
+    return lambda ranks, element, sizes: run(
+        [*mpirun(ranks, bind), *command, element, *points(sizes)], variables
+    )
+
+
+def gloo(binary: str) -> Contender:
+    """Gloo, at the better of its two algorithms for each size."""
+
+    def contend(ranks: int, element: str, sizes: Sequence[int]) -> list[Line]:
+        with tempfile.TemporaryDirectory() as folder:
+            common = {"WORLD_SIZE": str(ranks), "MEETING": folder}
+            each = [common | {"RANK": str(rank)} for rank in range(ranks)]
+            lines = run_together([binary, element, *points(sizes)], each)
+        lines.sort(key=lambda line: line["time_us"])
+        return [next(line for line in lines if line["bytes"] == size) for size in sizes]
+
+    return contend
+
+
+def xgboost(ranks: int, element: str, sizes: Sequence[int]) -> list[Line]:
+    """XGBoost's collective."""
+    script = "benches/peers/xgboost_collective.py"
+    return run([sys.executable, script, ranks, element, *points(sizes)])
+
+
+@dataclass
+class Times:
+    """Each round's time, in microseconds, under a key."""
+
+    rounds: dict[tuple[object, ...], list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, time_us: float, *key: object) -> None:
+        """Keep one round's time."""
+        self.rounds[key].append(time_us)
+
+    def contend(
+        self, name: str, contender: Contender, ranks: int, element: str, sizes: Sequence[int]
+    ) -> None:
+        """Keep one round of an all-reduce."""
+        for line in contender(ranks, element, sizes):
+            self.add(line["time_us"], name, ranks, element, line["bytes"])
+
+    def __call__(self, *key: object) -> float:
+        """The median over the rounds."""
+        return statistics.median(self.rounds[key])
