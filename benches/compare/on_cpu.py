@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -47,19 +48,26 @@ def device_contenders(driver: dict[str, str]) -> dict[str, Contender]:
     }
 
 
-def one_round(times: Times, drivers: dict[str, dict[str, str]]) -> None:
-    """Every contender once, next to those that it is compared with."""
-    for ranks, element in JOBS:
-        for name, contender in host_contenders().items():
-            times.contend(name, contender, ranks, element, SIZES)
-    for label, driver in drivers.items():
+def all_reduces(times: Times, drivers: dict[str, dict[str, str]], ranks: int, element: str) -> None:
+    """Size by size, so that a contender runs moments from those that it is compared with."""
+    contenders = host_contenders()
+    # XGBoost is slow to start, so it takes all sizes at once.
+    times.contend("XGBoost", contenders.pop("XGBoost"), ranks, element, SIZES)
+    for size, (name, contender) in product(SIZES, contenders.items()):
+        times.contend(name, contender, ranks, element, [size])
+    for (label, driver), size in product(drivers.items(), SIZES[1:]):
         contenders = device_contenders(driver)
-        times.contend(f"{FLOOR}, {label}", contenders[NAIVE], 1, "i64", [4 * KIB])
-        for ranks, element in JOBS:
-            for name, contender in contenders.items():
-                times.contend(f"{name}, {label}", contender, ranks, element, SIZES[1:])
+        if (ranks, element, size) == (2, "i64", 4 * KIB):
+            times.contend(f"{FLOOR}, {label}", contenders[NAIVE], 1, element, [size])
+        for name, contender in contenders.items():
+            times.contend(f"{name}, {label}", contender, ranks, element, [size])
+
+
+def kernels(times: Times, drivers: dict[str, dict[str, str]]) -> None:
+    """The partition and the fold, each with its baseline."""
+    for label, driver in drivers.items():
         bench = [BINARY, "bench"]
-        quick = ["-n", 5, "-w", 1, "--json"]
+        quick = ["-n", 3, "-w", 1, "--json"]
         for line in run([*bench, "partition", "--rows", "4M", "--depth", "0,10", *quick], driver):
             times.add(line["time_us"], label, line["kernel"], line["depth"], line["nodes"])
         for element in ("i64", "f32"):
@@ -128,7 +136,7 @@ def main() -> None:
     """Measure, and rewrite the figures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("drivers", nargs=2, help="the driver files of the old and the new lavapipe")
-    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 100), metavar="N")
+    parser.add_argument("--rounds", type=int, default=7, choices=range(1, 100), metavar="N")
     arguments = parser.parse_args()
     chosen = [{"VK_ICD_FILENAMES": file} for file in arguments.drivers]
     drivers = {"lavapipe " + first_match(r"Mesa (\d+)", [BINARY, "info"], d): d for d in chosen}
@@ -137,7 +145,11 @@ def main() -> None:
     times = Times()
     for index in range(arguments.rounds):
         print(f"round {index + 1} of {arguments.rounds}", file=sys.stderr)
-        one_round(times, drivers)
+        all_reduces(times, drivers, *JOBS[0])
+        kernels(times, drivers)
+        # The other jobs have no targets, and take every third round.
+        for job in JOBS[1:] if index % 3 == 0 else []:
+            all_reduces(times, drivers, *job)
 
     docs, cores, on_host = Path("docs"), len(os.sched_getaffinity(0)), list(host_contenders())
     on_device = [f"{name}, {label}" for label in (new, old) for name in (WGSL, HOST_FOLD, NAIVE)]

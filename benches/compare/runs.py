@@ -51,7 +51,7 @@ def run(command: Sequence[object], variables: Variables | None = None) -> list[L
 
 def iterations(size: int) -> int:
     """Enough calls for a steady median, in a fraction of a second."""
-    return max(7, min(300, 64 * MIB // size))
+    return max(5, min(300, 64 * MIB // size))
 
 
 def points(sizes: Sequence[int]) -> list[str]:
@@ -63,8 +63,9 @@ def mpirun(ranks: int, bind: bool) -> list[object]:
     """Binding to cores is Open MPI's default, but would starve a software driver's threads."""
     crowded = ranks > len(os.sched_getaffinity(0))
     binding = "core" if bind and not crowded else "none"
-    yielding = ["--mca", "mpi_yield_when_idle", int(crowded)]
-    return ["mpirun", "--oversubscribe", "--bind-to", binding, *yielding, "-np", ranks]
+    # Naming the layer, which it would choose anyway, saves it probing for others at each start.
+    options = ["--mca", "mpi_yield_when_idle", int(crowded), "--mca", "pml", "ob1"]
+    return ["mpirun", "--oversubscribe", "--bind-to", binding, *options, "-np", ranks]
 
 
 def ringfold(binary: str, flags: str, variables: Variables | None = None) -> Contender:

@@ -11,7 +11,7 @@
 // Each call starts after a barrier. The figure is the median of the slowest rank's times.
 template <typename T, typename Peer>
 void measure(Peer& peer, size_t bytes, int iterations) {
-    const int warmup = 5;
+    const int warmup = iterations;
     std::vector<T> data(bytes / sizeof(T));
     std::vector<double> times;
     for (int call = 0; call < warmup + iterations; call++) {

@@ -14,8 +14,6 @@ use ringfold::{
 #[path = "../../examples/common/plain_kernel.rs"]
 mod plain_kernel;
 
-const WARMUP: usize = 5;
-
 fn measure<T: bytemuck::Pod + Equivalence + From<u8> + PartialEq>(
     world: &SimpleCommunicator,
     gpu: &Gpu,
@@ -67,9 +65,9 @@ fn measure<T: bytemuck::Pod + Equivalence + From<u8> + PartialEq>(
         call();
         started.elapsed().as_secs_f64()
     };
-    let own: Vec<_> = (0..WARMUP + iterations).map(time).collect();
+    let own: Vec<_> = (0..2 * iterations).map(time).collect();
     let mut times = vec![0.0f64; iterations];
-    world.all_reduce_into(&own[WARMUP..], &mut times[..], SystemOperation::max());
+    world.all_reduce_into(&own[iterations..], &mut times[..], SystemOperation::max());
     times.sort_by(f64::total_cmp);
 
     queue.write_buffer(&data, 0, bytemuck::cast_slice(&values(1)));

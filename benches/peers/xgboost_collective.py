@@ -12,8 +12,6 @@ from xgboost import collective
 from xgboost.core import _LIB
 from xgboost.tracker import RabitTracker
 
-WARMUP = 5
-
 
 def all_reduce(data: np.ndarray, op: collective.Op) -> None:
     """Call the C function in place, since the Python wrapper would add a copy."""
@@ -26,7 +24,7 @@ def all_reduce(data: np.ndarray, op: collective.Op) -> None:
 def measure(dtype: type, size: int, iterations: int) -> dict[str, float]:
     """Time one size the way that `ringfold bench` does."""
     data, token = np.zeros(size // np.dtype(dtype).itemsize, dtype), np.zeros(1, np.int64)
-    times = np.zeros(WARMUP + iterations)
+    times = np.zeros(2 * iterations)
     for call in range(times.size):
         all_reduce(token, collective.Op.SUM)
         started = time.perf_counter()
@@ -39,7 +37,7 @@ def measure(dtype: type, size: int, iterations: int) -> dict[str, float]:
     all_reduce(data, collective.Op.SUM)
     token[0] = np.count_nonzero(data != pattern * ranks + ranks * (ranks - 1) // 2)
     all_reduce(token, collective.Op.SUM)
-    median = float(np.median(times[WARMUP:]))
+    median = float(np.median(times[iterations:]))
     return {"bytes": size, "time_us": median * 1e6, "wrong": int(token[0])}
 
 

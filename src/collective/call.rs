@@ -76,7 +76,7 @@ impl Turn<'_> {
             Ok((call, memory)) => (&*call, memory),
             Err(error) => return self.exchange(Err(error.clone()), block),
         };
-        let (pace, bytes) = (memory.pace(), call.source.len());
+        let (pace, bytes) = (memory.pace().unwrap_or(self.settings.host_pace), call.source.len());
         let short = self.is_short(call, self.settings.short_bytes.unwrap_or(pace.short));
         if short && bytes > 0 {
             Executor {

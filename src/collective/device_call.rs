@@ -7,8 +7,9 @@ use wgpu::BufferUsages;
 use super::{
     Communicator,
     device_memory::{DeviceMemory, Staging},
-    executor::{Memory, Output, Pace, Work},
+    executor::{Memory, Output, Work},
     host_memory::{HostMemory, Spans},
+    pace::Pace,
     request::{Call, Request},
     signature::hash_numbers,
 };
@@ -119,7 +120,7 @@ macro_rules! either {
 }
 
 impl Memory for Folder<'_> {
-    fn pace(&self) -> Pace {
+    fn pace(&self) -> Option<Pace> {
         either!(self, memory => memory.pace())
     }
 

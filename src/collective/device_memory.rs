@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    executor::{Memory, Output, Pace, Work},
+    executor::{Memory, Output, Work},
     host_memory::Spans,
+    pace::Pace,
 };
 use crate::{
     Result,
@@ -78,8 +79,8 @@ impl Regions {
 }
 
 impl Memory for DeviceMemory<'_> {
-    fn pace(&self) -> Pace {
-        Pace { segment: 1 << 20, depth: WINDOW, short: 128 << 10 }
+    fn pace(&self) -> Option<Pace> {
+        Some(Pace::STAGED)
     }
 
     fn is_ready(&mut self, slot: usize) -> Result<bool> {

@@ -9,6 +9,7 @@ use super::{
     agreement::Agreement,
     communicator::Group,
     endpoint::{Endpoint, SLICE},
+    pace::Pace,
     request::Call,
 };
 use crate::{
@@ -19,15 +20,6 @@ use crate::{
 
 /// How long to wait for the device when a message may arrive meanwhile.
 const GLANCE: Duration = Duration::from_micros(250);
-
-/// The sizes that suit a memory.
-#[derive(Clone, Copy)]
-pub(super) struct Pace {
-    pub segment: usize,
-    pub depth: usize,
-    /// A message is short if all ranks' sources together are at most this many bytes.
-    pub short: usize,
-}
 
 /// One task, and what a memory needs to know to do it.
 #[derive(Clone, Copy)]
@@ -73,7 +65,8 @@ pub(super) enum Output {
 }
 
 pub(super) trait Memory {
-    fn pace(&self) -> Pace;
+    /// `None` if the transport's pace suits it.
+    fn pace(&self) -> Option<Pace>;
 
     /// Whether the slot's last task is done, so that its output can be read and another can start.
     fn is_ready(&mut self, _slot: usize) -> Result<bool> {

@@ -2,7 +2,10 @@
 
 use wgpu::BufferUsages;
 
-use super::executor::{Memory, Output, Pace, Work};
+use super::{
+    executor::{Memory, Output, Work},
+    pace::Pace,
+};
 use crate::{
     Gpu, Result,
     gpu::Span,
@@ -14,7 +17,7 @@ use crate::{
 pub(super) trait Tensors {
     /// Whether reading is free, so that it can be left until a send has room.
     fn lends(&self) -> bool;
-    fn pace(&self) -> Pace;
+
     fn read<R>(&mut self, place: (usize, usize), len: usize, read: impl FnOnce(&[u8]) -> R) -> Result<R>;
     fn write(&mut self, place: (usize, usize), bytes: &[u8]) -> Result<()>;
     fn target_mut(&mut self, place: (usize, usize), len: usize) -> Option<&mut [u8]>;
@@ -29,10 +32,6 @@ pub(super) struct Slices<'a> {
 impl Tensors for Slices<'_> {
     fn lends(&self) -> bool {
         true
-    }
-
-    fn pace(&self) -> Pace {
-        Pace { segment: 256 << 10, depth: 2, short: 32 << 10 }
     }
 
     fn read<R>(
@@ -80,10 +79,6 @@ impl<'a> Spans<'a> {
 impl Tensors for Spans<'_> {
     fn lends(&self) -> bool {
         self.all_sources().first().is_some_and(|span| span.buffer.usage().contains(BufferUsages::MAP_READ))
-    }
-
-    fn pace(&self) -> Pace {
-        Pace { segment: if self.lends() { 256 << 10 } else { 1 << 20 }, depth: 2, short: 32 << 10 }
     }
 
     fn read<R>(&mut self, place: (usize, usize), len: usize, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
@@ -164,8 +159,8 @@ impl<T: Tensors> HostMemory<T> {
 }
 
 impl<T: Tensors> Memory for HostMemory<T> {
-    fn pace(&self) -> Pace {
-        self.tensors.pace()
+    fn pace(&self) -> Option<Pace> {
+        (!self.tensors.lends()).then_some(Pace::STAGED)
     }
 
     fn start(&mut self, work: &Work<'_>, messages: &mut [Vec<u8>]) -> Result<Output> {

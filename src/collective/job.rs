@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Communicator, call::MAX_SHORT_BYTES, endpoint::panicked};
+use super::{Communicator, call::MAX_SHORT_BYTES, endpoint::panicked, pace::Pace};
 #[cfg(feature = "mpi")]
 use crate::transport::mpi::MpiTransport;
 use crate::{
@@ -64,6 +64,7 @@ pub(super) struct Settings {
     pub timeout: Duration,
     pub segment_bytes: Option<usize>,
     pub short_bytes: Option<usize>,
+    pub host_pace: Pace,
 }
 
 impl Job {
@@ -80,14 +81,14 @@ impl Job {
     }
 
     /// Sets the size of the pieces in which long messages move, up to 1 MiB, the same on every rank.
-    /// It never changes a result. The default depends on the memory.
+    /// It never changes a result. The default depends on the memory and the transport.
     pub fn segment_bytes(mut self, bytes: usize) -> Self {
         self.segment_bytes = Some(bytes);
         self
     }
 
     /// Sets the size, of all ranks' sources together and up to 8 MiB, at or below which a message
-    /// takes the path of fewer steps. The default depends on the memory.
+    /// takes the path of fewer steps. The default depends on the memory and the transport.
     pub fn short_bytes(mut self, bytes: usize) -> Self {
         self.short_bytes = Some(bytes);
         self
@@ -104,7 +105,7 @@ impl Job {
         rank_main: impl Fn(&Communicator) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         check_rank(0, ranks)?;
-        let (settings, hub) = (self.settings()?, Hub::new(ranks));
+        let (settings, hub) = (Settings { host_pace: Pace::THREADS, ..self.settings()? }, Hub::new(ranks));
         let run = |rank| {
             let comm = Communicator::new(Box::new(hub.join(rank)), settings);
             let outcome = catch_unwind(AssertUnwindSafe(|| rank_main(&comm)))
@@ -219,7 +220,12 @@ impl Job {
         }
         let timeout = timeout
             .map_or_else(|| Environment(&process_environment).timeout(), |timeout| Ok(Some(timeout)))?;
-        Ok(Settings { timeout: timeout.unwrap_or(DEFAULT_TIMEOUT), segment_bytes, short_bytes })
+        Ok(Settings {
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            segment_bytes,
+            short_bytes,
+            host_pace: Pace::PROCESSES,
+        })
     }
 }
 

@@ -12,6 +12,7 @@ mod host;
 mod host_memory;
 mod job;
 mod layout;
+mod pace;
 mod request;
 mod shard;
 mod signature;
