@@ -24,8 +24,8 @@ pub enum Error {
     /// An allocation failed.
     #[error("out of {memory} memory")]
     OutOfMemory { memory: &'static str },
-    /// A buffer belongs to another device.
-    #[error("the buffer belongs to another device")]
+    /// A buffer belongs to another device, or to another [`Gpu`](crate::Gpu) that adopted the same one.
+    #[error("the buffer belongs to another device, or to another `Gpu` on it")]
     ForeignBuffer,
     /// A buffer was created without a usage that the call needs.
     #[error("the buffer lacks the usage {usage}")]
@@ -163,6 +163,11 @@ impl Error {
 
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::InvalidArgument { reason: reason.into() }
+    }
+
+    /// Whether the rank itself is in trouble, and not just the arguments of its call.
+    pub(crate) fn is_device_failure(&self) -> bool {
+        matches!(self, Self::DeviceLost | Self::OutOfMemory { .. } | Self::Timeout { .. })
     }
 
     pub(crate) fn transport(message: impl Into<String>) -> Self {

@@ -27,3 +27,8 @@ pub use reduce::{DeviceOp, HostOp};
 pub use schedule::Algorithm;
 pub use transport::{Transport, tcp::TcpOptions};
 pub use wgpu;
+
+/// Runs the manual's program as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tree-kernels.md")]
+struct Manual;

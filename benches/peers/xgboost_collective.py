@@ -23,7 +23,8 @@ def all_reduce(data: np.ndarray, op: collective.Op) -> None:
 
 def measure(dtype: type, size: int, iterations: int) -> dict[str, float]:
     """Time one size the way that `ringfold bench` does."""
-    data, token = np.zeros(size // np.dtype(dtype).itemsize, dtype), np.zeros(1, np.int64)
+    data: np.ndarray = np.zeros(size // np.dtype(dtype).itemsize, dtype)
+    token = np.zeros(1, np.int64)
     times = np.zeros(2 * iterations)
     for call in range(times.size):
         all_reduce(token, collective.Op.SUM)

@@ -74,6 +74,7 @@ impl Turn<'_> {
         let mut block = Agreement::block(self.endpoint);
         let (call, memory) = match prepared {
             Ok((call, memory)) => (&*call, memory),
+            Err(error) if error.is_device_failure() => return Err(error.clone()),
             Err(error) => return self.exchange(Err(error.clone()), block),
         };
         let (pace, bytes) = (memory.pace().unwrap_or(self.settings.host_pace), call.source.len());

@@ -201,7 +201,7 @@ impl Communicator {
             heading,
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            turn.endpoint.progressed()?;
+            turn.endpoint.begin_call()?;
             let outcome = body(&mut turn)?;
             turn.endpoint.flush().map(|()| outcome)
         }));

@@ -11,7 +11,7 @@ use super::{
     request::{Call, Request},
 };
 use crate::{
-    DeviceBuffer, DeviceOp, Error, Gpu, Result, View, ViewMut,
+    DeviceBuffer, DeviceOp, Gpu, Result, View, ViewMut,
     gpu::{Span, check_disjoint},
     schedule::Collective,
 };
@@ -51,7 +51,8 @@ impl DeviceCommunicator {
 
     /// Sets whether the CPU folds, in place of WGSL. That is faster on software adapters, whose
     /// buffers it maps directly. It works with the built-in operators only, and no other thread may
-    /// use a call's buffers meanwhile. The default is `false` on every adapter.
+    /// use a call's buffers meanwhile. Its waits for the device keep the [`Gpu`]'s timeout, and cannot be
+    /// aborted. The default is `false` on every adapter.
     #[must_use]
     pub fn fold_on_host(mut self, host_fold: bool) -> Self {
         self.device.host_fold = host_fold;
@@ -67,7 +68,7 @@ impl DeviceCommunicator {
     /// other rank takes part, but a lost device ends the job.
     pub fn synchronize(&self) -> Result<()> {
         self.device.gpu.synchronize().inspect_err(|error| {
-            if matches!(error, Error::DeviceLost | Error::OutOfMemory { .. } | Error::Timeout { .. }) {
+            if error.is_device_failure() {
                 self.comm.fail(error);
             }
         })
@@ -142,7 +143,7 @@ impl DeviceCommunicator {
     ///
     /// A buffer that ringfold created grows, which replaces its [`raw`](DeviceBuffer::raw) buffer. An
     /// adopted one cannot: if the total does not fit on some rank, all get
-    /// [`Error::LimitExceeded`] before anything is written.
+    /// [`LimitExceeded`](crate::Error::LimitExceeded) before anything is written.
     pub fn all_gather_v<'a, T: Pod>(
         &mut self,
         src: impl Into<View<'a, T>>,

@@ -14,7 +14,7 @@ use super::{
     signature::hash_numbers,
 };
 use crate::{
-    ArrayView, DeviceOp, Error, Gpu, Result, View, ViewMut,
+    DeviceOp, Gpu, Result, View, ViewMut,
     element::Item,
     gpu::{Span, check_disjoint},
     schedule::Collective,
@@ -88,19 +88,14 @@ fn check<'a, T: 'static>(
     )?;
 
     // Elements pair up by memory order, so ranks must agree on that order.
-    let column_major = |view: View<'_, T>| view.array().is_some_and(ArrayView::is_column_major);
     let inputs = if sources.is_empty() { targets.len() } else { sources.len() };
-    if views().take(inputs).any(column_major) {
+    if views().take(inputs).any(|view| view.is_column_major()) {
         call.layout_hash = hash_numbers(
-            views().take(inputs).map(|view| column_major(view).into()).chain([call.layout_hash]),
+            views().take(inputs).map(|view| view.is_column_major().into()).chain([call.layout_hash]),
         );
     }
-    if let (Request::AllReduce | Request::Reduce { .. }, [source], [target]) = (request, sources, targets)
-        && column_major(*source) != column_major(target.as_view())
-    {
-        return Err(Error::invalid(
-            "one of the source and the destination is row-major, and the other column-major",
-        ));
+    if let (Request::AllReduce | Request::Reduce { .. }, [source], [target]) = (request, sources, targets) {
+        source.check_same_order(target.as_view())?;
     }
     Ok((call, spans))
 }

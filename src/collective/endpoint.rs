@@ -50,6 +50,8 @@ pub(super) struct Endpoint {
     failure: Option<Error>,
     /// When the current wait began, and when a byte last moved in it.
     waiting: Option<(Instant, Instant)>,
+    /// When a call last began by looking for news.
+    looked: Instant,
     /// The executor's message buffers, kept between calls.
     pub messages: [Vec<Vec<u8>>; WINDOW],
     /// The exchange's buffers, likewise.
@@ -65,6 +67,7 @@ impl Endpoint {
             abort: AbortHandle(Arc::default()),
             failure: None,
             waiting: None,
+            looked: Instant::now(),
             messages: Default::default(),
             blocks: Default::default(),
         }
@@ -87,6 +90,16 @@ impl Endpoint {
             }
             self.failure = Some(error.clone());
         }
+    }
+
+    /// A group that never has to wait would not hear of a failure elsewhere, so calls look now and
+    /// then. No grace is due here: nobody can have finished a call that this rank has not begun.
+    pub(super) fn begin_call(&mut self) -> Result<()> {
+        if self.looked.elapsed() >= SLICE {
+            self.looked = Instant::now();
+            self.transport()?.wait(Duration::ZERO)?;
+        }
+        self.progressed()
     }
 
     /// Restarts the deadline.

@@ -90,7 +90,8 @@ impl Gpu {
     }
 
     pub(crate) fn check_owns(&self, other: &Gpu) -> Result<()> {
-        if self.device() != other.device() {
+        // Two `Gpu`s on one device keep separate records of faults, so they do not mix either.
+        if !std::sync::Arc::ptr_eq(&self.0, &other.0) {
             return Err(Error::ForeignBuffer);
         }
         Ok(())

@@ -132,7 +132,7 @@ impl Commands<'_> {
     pub(crate) fn table(&mut self, bytes: &[u8]) -> Result<Loan> {
         self.gpu.check_binding("the size of a table in bytes", bytes.len() as u64)?;
         let loan = self.gpu.borrow(bytes.len() as u64, BufferUsages::STORAGE | BufferUsages::COPY_DST)?;
-        self.gpu.write_words(&loan, 0, bytes)?;
+        self.gpu.queue_write(&loan, 0, bytes)?;
         self.loans.push(loan.clone());
         Ok(loan)
     }

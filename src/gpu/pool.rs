@@ -71,7 +71,7 @@ impl Gpu {
             Some(loan) => loan,
             None => Arc::new(self.create_buffer("ringfold parameters", size_of::<Params>() as u64, usage)?),
         };
-        self.write_words(&loan, 0, bytemuck::bytes_of(&params))?;
+        self.queue_write(&loan, 0, bytemuck::bytes_of(&params))?;
         written.insert(params, loan.clone());
         Ok(loan)
     }

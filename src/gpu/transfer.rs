@@ -64,16 +64,21 @@ impl Gpu {
         if finished { Ok(()) } else { Err(Error::Timeout { waiting_for: "the device".into(), after }) }
     }
 
+    /// Never submits, so a kernel may use it while recording.
+    pub(super) fn queue_write(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.guard(|| {
+            self.queue().write_buffer(buffer, offset, bytes);
+            Ok(())
+        })
+    }
+
     pub(super) fn write_words(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
         let mut at = offset;
         for chunk in bytes.chunks(CHUNK_BYTES as usize) {
             if at > offset {
                 self.finish_writes()?;
             }
-            self.guard(|| {
-                self.queue().write_buffer(buffer, at, chunk);
-                Ok(())
-            })?;
+            self.queue_write(buffer, at, chunk)?;
             at += chunk.len() as u64;
         }
         Ok(())

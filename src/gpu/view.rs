@@ -113,8 +113,18 @@ impl<'a, T: 'static> View<'a, T> {
         self.array.map_or(Item::of::<T>(), |array| Item::Element(array.element()))
     }
 
-    pub(crate) fn array(&self) -> Option<&'a ArrayView> {
-        self.array
+    pub(crate) fn is_column_major(&self) -> bool {
+        self.array.is_some_and(ArrayView::is_column_major)
+    }
+
+    /// Elements pair up by memory order, which is right only if both arrays have the same one.
+    pub(crate) fn check_same_order(&self, other: View<'_, T>) -> Result<()> {
+        if self.is_column_major() != other.is_column_major() {
+            return Err(Error::invalid(
+                "one of the source and the destination is row-major, and the other column-major",
+            ));
+        }
+        Ok(())
     }
 
     /// The bytes, once they are known to be usable on `gpu` in the ways that `usage` names.

@@ -155,8 +155,10 @@ impl Gpu {
         let item = dst.as_view().item();
         Item::check_same(src.item(), item)?;
         let fold = op.into().for_device(self, item)?;
+        let same_order = src.check_same_order(dst.as_view());
         let (dst, src) =
             (dst.resolve(self, BufferUsages::STORAGE)?, src.resolve(self, BufferUsages::STORAGE)?);
+        same_order?;
         check_len("the source", src.len as usize / item.size(), dst.len as usize / item.size())?;
         check_disjoint(&[dst], &[src])?;
         if matches!(fold, DeviceFold::Builtin { op: ReduceOp::Local, .. }) {

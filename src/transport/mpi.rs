@@ -9,6 +9,7 @@ use std::{
     ffi::c_int,
     mem::MaybeUninit,
     ptr,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
@@ -26,6 +27,11 @@ const QUEUE: usize = 4;
 
 /// MPI cannot sleep until a message comes or a deadline passes, so waits are naps of this length.
 const NAP: Duration = Duration::from_micros(200);
+
+/// Whether ringfold started MPI, and how many transports have not left in good order. The last of
+/// them finalizes, so after any failure none does.
+static STARTED_HERE: AtomicBool = AtomicBool::new(false);
+static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 
 /// Calls an MPI function and turns its code into a `Result`.
 macro_rules! call {
@@ -99,20 +105,17 @@ pub(crate) struct MpiTransport {
     timeout: Duration,
     failure: Option<Error>,
     moved: bool,
-    finalize: bool,
 }
 
 impl MpiTransport {
     /// Joins `MPI_COMM_WORLD`, starting MPI if the application has not.
     pub(crate) fn world(timeout: Duration, segment: Option<usize>) -> Result<Self> {
-        let start = !mpi::environment::is_initialized();
-        if start {
+        if !mpi::environment::is_initialized() {
             get!(MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), ffi::RSMPI_THREAD_FUNNELED))?;
+            STARTED_HERE.store(true, SeqCst);
         }
         // SAFETY: a constant of the MPI library.
-        let mut transport = Self::adopt(unsafe { ffi::RSMPI_COMM_WORLD }, timeout, segment)?;
-        transport.finalize = start;
-        Ok(transport)
+        Self::adopt(unsafe { ffi::RSMPI_COMM_WORLD }, timeout, segment)
     }
 
     pub(crate) fn adopt(parent: MPI_Comm, timeout: Duration, segment: Option<usize>) -> Result<Self> {
@@ -128,6 +131,7 @@ impl MpiTransport {
         if get!(MPI_Comm_test_inter(parent))? != 0 {
             return Err(Error::invalid("an MPI intercommunicator cannot be adopted"));
         }
+        UNFINISHED.fetch_add(1, SeqCst);
         // Leaked, because MPI may still write the handle after a timeout.
         let duplicate = Box::leak(Box::new(parent));
         complete(Pending::new(get!(MPI_Comm_idup(parent, duplicate))?, Vec::new()), timeout)?;
@@ -135,10 +139,10 @@ impl MpiTransport {
         call!(MPI_Comm_set_errhandler(comm, ffi::RSMPI_ERRORS_RETURN))?;
         let (rank, size) = (get!(MPI_Comm_rank(comm))? as usize, get!(MPI_Comm_size(comm))? as usize);
 
-        let own = [u64::from(WIRE_VERSION), segment.unwrap_or(0) as u64];
-        let mut all = vec![0u8; size * size_of_val(&own)];
-        all[rank * size_of_val(&own)..][..size_of_val(&own)].copy_from_slice(bytemuck::bytes_of(&own));
-        let mut both = [all.clone(), all].concat();
+        // An all-gather: each rank fills its own row of the first half, and the second gets their OR.
+        let mut rows = vec![[0u64; 2]; 2 * size];
+        rows[rank] = [WIRE_VERSION.into(), segment.unwrap_or(0) as u64];
+        let mut both = bytemuck::cast_slice::<_, u8>(&rows).to_vec();
         let (count, send) = (both.len() / 2, both.as_mut_ptr());
         let request = get!(MPI_Iallreduce(
             send.cast(),
@@ -167,17 +171,7 @@ impl MpiTransport {
         let local_rank = get!(MPI_Comm_rank(machine))? as usize;
         call!(MPI_Comm_free(&mut machine))?;
         let peers = (0..size).map(|_| Peer::default()).collect();
-        Ok(Self {
-            comm,
-            rank,
-            local_rank,
-            peers,
-            spare: Vec::new(),
-            timeout,
-            failure: None,
-            moved: false,
-            finalize: false,
-        })
+        Ok(Self { comm, rank, local_rank, peers, spare: Vec::new(), timeout, failure: None, moved: false })
     }
 
     fn post(&mut self, to: usize, tag: c_int, message: &[u8]) -> Result<()> {
@@ -282,7 +276,11 @@ impl MpiTransport {
             }
         }
         call!(MPI_Comm_free(&mut self.comm))?;
-        if self.finalize { call!(MPI_Finalize()) } else { Ok(()) }
+        if UNFINISHED.fetch_sub(1, SeqCst) == 1 && STARTED_HERE.load(SeqCst) {
+            call!(MPI_Finalize())
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -174,7 +174,8 @@ impl HistogramBuilder {
         let purpose = splits.map_or(Ok(Purpose::Rows), |splits| {
             splits.resolve(gpu, BufferUsages::STORAGE).map(Purpose::Lighter)
         })?;
-        check_disjoint(&[output], &[ranges])?;
+        let splits = if let Purpose::Lighter(splits) = purpose { splits } else { ranges };
+        check_disjoint(&[output], &[ranges, splits])?;
 
         let variant = variant::histogram(
             gpu.tuning(),

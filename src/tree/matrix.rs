@@ -1,9 +1,9 @@
 //! The binned features of one rank's rows, on the device.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
 use super::{Bin, BinLayout, bins::Geometry};
-use crate::{DeviceBuffer, Gpu, Result, error::check_limit, gpu::Span};
+use crate::{DeviceBuffer, Gpu, Result, gpu::Span};
 
 /// The size of a gradient pair. A page's pairs must fit in one binding too.
 pub(super) const PAIR_BYTES: u64 = 8;
@@ -25,8 +25,15 @@ struct Shared {
 pub(super) struct Page {
     pub first_row: usize,
     pub rows: usize,
+    place: Place,
+}
+
+/// Where a page's bins are.
+struct Place {
     buffer: wgpu::Buffer,
-    offset: u64,
+    bytes: Range<u64>,
+    /// In a column-major matrix, the distance between columns.
+    column_step: usize,
 }
 
 impl BinMatrix {
@@ -54,7 +61,7 @@ impl BinMatrix {
             } else {
                 gpu.upload(&bins[first_row * columns..][..count * columns])?
             };
-            Ok((page.into_raw(), 0))
+            Ok(Place { bytes: 0..page.span().len, buffer: page.into_raw(), column_step: count })
         })
     }
 
@@ -72,28 +79,29 @@ impl BinMatrix {
         bins: &DeviceBuffer<B>,
     ) -> Result<Self> {
         let geometry = Geometry::new::<B>(layout, rows, cut_ptrs, bins.len())?;
-        let (row_bytes, column_major) =
-            ((geometry.columns * size_of::<B>()) as u64, geometry.is_column_major());
+        let (columns, column_major, bytes) = (geometry.columns, geometry.is_column_major(), bins.span().len);
+        if column_major {
+            bins.gpu().check_binding("the size of a column-major buffer in bytes", bytes)?;
+        }
         Self::new(bins.gpu(), geometry, |first_row, count| {
-            if column_major {
-                check_limit("the number of rows of a column-major buffer", rows as u64, count as u64)?;
-            }
-            Ok((bins.raw().clone(), first_row as u64 * row_bytes))
+            let at = |index: usize| bytes.min((index * size_of::<B>()) as u64);
+            let bytes = if column_major {
+                at(first_row)..bytes
+            } else {
+                at(first_row * columns)..at((first_row + count) * columns)
+            };
+            Ok(Place { buffer: bins.raw().clone(), bytes, column_step: rows })
         })
     }
 
-    fn new(
-        gpu: &Gpu,
-        geometry: Geometry,
-        place: impl Fn(usize, usize) -> Result<(wgpu::Buffer, u64)>,
-    ) -> Result<Self> {
+    fn new(gpu: &Gpu, geometry: Geometry, place: impl Fn(usize, usize) -> Result<Place>) -> Result<Self> {
         let row_bytes = (geometry.columns as u64).saturating_mul(geometry.bin_bytes as u64).max(PAIR_BYTES);
         gpu.check_binding("the size of one row in bytes", row_bytes)?;
         gpu.check_binding("the size of cut_ptrs in bytes", size_of_val(&geometry.cut_ptrs[..]) as u64)?;
         let page_rows = (gpu.max_binding_bytes() / row_bytes) as usize;
         let page = |first_row| {
             let rows = page_rows.min(geometry.rows - first_row);
-            place(first_row, rows).map(|(buffer, offset)| Page { first_row, rows, buffer, offset })
+            place(first_row, rows).map(|place| Page { first_row, rows, place })
         };
         // Even with no rows there is a page, whose dispatch reports any row id that it is given.
         let pages = (0..geometry.rows.max(1)).step_by(page_rows).map(page).collect::<Result<_>>()?;
@@ -132,10 +140,11 @@ impl BinMatrix {
         let geometry = self.geometry();
         let &Geometry { rows, columns, bin_bytes, .. } = geometry;
         self.0.pages.iter().map(move |page| {
-            let span = Span::whole(&page.buffer).part(page.offset, (page.rows * columns * bin_bytes) as u64);
+            let Place { buffer, bytes, column_step } = &page.place;
+            let span = Span::whole(buffer).part(bytes.start, bytes.end - bytes.start);
             let (window, skip) = self.gpu().window(span, bin_bytes as u64);
             let (row_step, column_step) =
-                if geometry.is_column_major() { (1, page.rows) } else { (columns, 1) };
+                if geometry.is_column_major() { (1, *column_step) } else { (columns, 1) };
             let missing = geometry.missing().unwrap_or(0) as usize;
             (
                 page,

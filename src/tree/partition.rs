@@ -94,7 +94,8 @@ impl Partitioner {
         let ids = rows.window(&gpu, self.matrix.rows())?;
         gpu.record(encoder, |commands| {
             let tables = nodes.tables(commands, &self.matrix, rows)?;
-            check_disjoint(&[children, ids], &tables.spans())?;
+            let read: Vec<_> = self.matrix.pages().map(|(_, bins, _)| bins).chain(tables.spans()).collect();
+            check_disjoint(&[children, ids], &read)?;
             self.build(commands, ids, &tables, nodes.extent(rows), children)
         })
     }

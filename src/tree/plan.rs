@@ -30,6 +30,7 @@ pub(super) enum Purpose<'a> {
         splits: Span<'a>,
         children: Span<'a>,
         category_words: usize,
+        /// The host has checked that no ranges overlap.
         trusted: bool,
     },
 }
@@ -62,17 +63,21 @@ pub(super) fn record<'a>(
             gpu.window(splits, size_of::<Split>() as u64)
         }
     };
-    let mut params = [nodes as u32, (rows.len / 4) as u32, 0, 0, 0, ranges_at, splits_at, 0];
+    let mut params = [nodes as u32, (rows.len / 4) as u32, 0, 0, ranges_at, splits_at, 0];
     let mut windows = vec![gpu.fault_record(), work, ranges, splits];
-    if let Purpose::Partition { matrix, children, category_words, trusted, .. } = purpose {
+    if let Purpose::Partition { matrix, children, category_words, .. } = purpose {
         let (children, children_at) = gpu.window(children, size_of::<NodeRange>() as u64);
-        [params[2], params[3], params[4], params[7]] =
-            [trusted.into(), matrix.features() as u32, category_words as u32, children_at];
+        [params[2], params[3], params[6]] = [matrix.features() as u32, category_words as u32, children_at];
         windows.extend([matrix.cut_ptrs_window(), children]);
     }
-    let [number_tiles, describe_nodes] = variant::plan(gpu.tuning(), tiling, lighter, windows.len() > 4);
-    commands.dispatch(&number_tiles, &params, &windows[..4], nodes.min(1))?;
+    let [check_order, describe_nodes, number_tiles] =
+        variant::plan(gpu.tuning(), tiling, lighter, windows.len() > 4);
+    commands.clear_words(work.part(nodes * WORK_BYTES, WORK_BYTES));
+    if !matches!(purpose, Purpose::Partition { trusted: true, .. }) {
+        commands.dispatch(&check_order, &params, &windows[..4], nodes)?;
+    }
     commands.dispatch(&describe_nodes, &params, &windows, nodes)?;
+    commands.dispatch(&number_tiles, &params, &windows[..4], nodes.min(1))?;
 
     let [team, thread_rows, align] = [tiling.team, tiling.rows, tiling.align].map(u64::from);
     let tiles =

@@ -99,8 +99,8 @@ pub(crate) fn measure(tuning: &Tuning) -> Variant {
     with_floats(guarded(tuning)).with(part!("tree/measure")).constant("ROWS", STREAM_ROWS)
 }
 
-/// The two stages.
-pub(crate) fn plan(tuning: &Tuning, tiling: Tiling, lighter: bool, partitions: bool) -> [Variant; 2] {
+/// The three stages.
+pub(crate) fn plan(tuning: &Tuning, tiling: Tiling, lighter: bool, partitions: bool) -> [Variant; 3] {
     let common = tiling
         .with_work(guarded(tuning))
         .with(part!("tree/plan/common"))
@@ -109,8 +109,9 @@ pub(crate) fn plan(tuning: &Tuning, tiling: Tiling, lighter: bool, partitions: b
     let describe =
         if partitions { part!("tree/plan/describe_split") } else { part!("tree/plan/describe_rows") };
     [
-        common.clone().with(part!("tree/scan")).with(part!("tree/plan/tiles")),
-        common.with(describe).with(part!("tree/plan/nodes")),
+        common.clone().with(part!("tree/plan/order")),
+        common.clone().with(describe).with(part!("tree/plan/nodes")),
+        common.with(part!("tree/scan")).with(part!("tree/plan/tiles")),
     ]
 }
 

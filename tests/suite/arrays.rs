@@ -74,6 +74,12 @@ fn each_bad_array_has_its_own_error() {
                 device.all_reduce(&mut good(&[1 << 40, 1 << 40]), sum),
                 Error::ShapeOverflow { .. }
             );
+            let (columns, mut rows) = (array(1, I32, &[2, 3]).byte_strides(&[4, 8]), good(&[2, 3]));
+            assert_error!(device.all_reduce_into(&columns, &mut rows, sum), Error::InvalidArgument { .. });
+            assert_error!(
+                gpu.submit(|encoder| gpu.fold(encoder, &mut rows, &columns, sum)),
+                Error::InvalidArgument { .. }
+            );
             assert_error!(device.broadcast(&mut good(&[4]), 2), Error::RootOutOfRange { root: 2, ranks: 2 });
             assert_error!(
                 device.all_reduce_into(&good(&[4]), &mut good(&[4]).byte_offset(8), sum),

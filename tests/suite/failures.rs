@@ -163,8 +163,23 @@ fn a_rank_that_returns_an_error_or_leaves_fails_the_others() {
 }
 
 #[test]
+fn a_failure_reaches_a_group_that_never_waits() {
+    let alone = |comm: &Communicator| comm.group(1, 1);
+    let calls = |comm: &Communicator| {
+        let (group, started) = (alone(comm)?, std::time::Instant::now());
+        while started.elapsed() < Duration::from_secs(30) {
+            group.barrier()?;
+        }
+        Ok(())
+    };
+    with_culprit(|comm| alone(comm).and(Err(Error::other("gone"))), calls);
+}
+
+#[test]
 fn device_faults_are_errors_on_the_peers_too() {
-    for (len, lose_device) in [(4, true), (50_000, true), (4, false), (50_000, false)] {
+    for (len, lose_device, host_fold) in
+        [(4, true, false), (50_000, true, false), (4, true, true), (4, false, false), (50_000, false, false)]
+    {
         let call = |comm: &Communicator| {
             let gpu = fresh_gpu();
             let mut data = gpu.upload(&vec![1u32; len])?;
@@ -172,7 +187,7 @@ fn device_faults_are_errors_on_the_peers_too() {
                 gpu.synchronize()?;
                 if lose_device { gpu.device().destroy() } else { data.raw().destroy() }
             }
-            comm.device(&gpu).all_reduce(&mut data, ReduceOp::Sum)
+            comm.device(&gpu).fold_on_host(host_fold).all_reduce(&mut data, ReduceOp::Sum)
         };
         let first = with_culprit(call, call).0.unwrap();
         assert!(

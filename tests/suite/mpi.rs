@@ -29,6 +29,7 @@ fn mpirun(scenario: &str, ranks: usize, timeout: &str) -> (Vec<String>, bool) {
 #[test]
 fn the_set_for_every_transport_passes() {
     assert_eq!(mpirun("suite", 4, "120"), (vec!["ok".to_owned(); 4], true));
+    assert_eq!(mpirun("join twice", 2, "120"), (vec!["ok".to_owned(); 2], true));
     assert_eq!(mpirun("local rank", 3, "120"), (vec!["0".to_owned(), "1".into(), "2".into()], true));
 }
 

@@ -180,6 +180,41 @@ fn a_matrix_that_is_already_on_the_device_may_span_bindings() {
     };
     assert_eq!(kernels::partition(gpu, &scene, &adopt(Layout::Dense).unwrap(), 9, true, false).unwrap(), 0);
     assert_error!(adopt(Layout::ColumnMajor), Error::LimitExceeded { .. });
+
+    // This one fits in a binding, though its gradients would not.
+    let narrow = Scene::new(50_001, &[9; 3], 3, 2);
+    let (layout, bins) = narrow.encode::<u8>(Layout::ColumnMajor);
+    let matrix =
+        BinMatrix::from_buffer(layout, narrow.rows, &narrow.cut_ptrs, &gpu.upload(&bins).unwrap()).unwrap();
+    assert_eq!(kernels::level(gpu, &narrow, &matrix, 5, [0.0; 4]).unwrap(), [0; 4]);
+    let endless = BinLayout::Sparse { stride: usize::MAX };
+    assert_error!(
+        BinMatrix::from_buffer(endless, 0, &[0], &gpu.zeros::<u16>(0).unwrap()),
+        Error::LimitExceeded { .. }
+    );
+}
+
+#[test]
+fn overlapping_device_ranges_do_not_harm_the_other_nodes() {
+    let (gpu, scene) = (fresh_gpu(), Scene::new(65_536, &[9], 0, 1));
+    let (nodes, splits) =
+        (ranges([(0, 32_768), (0, 32_768), (32_768, 65_536)]), [Split::numeric(0, 3, true); 3]);
+    let (device_nodes, device_splits) = (gpu.upload(&nodes).unwrap(), gpu.upload(&splits).unwrap());
+    let mut ids: Vec<_> = (0..65_536).collect();
+    let expected = scene.partition(&mut ids, &nodes[2..], &splits, &[]);
+    for (mut partitioner, stable) in
+        both_kernels(&scene.upload(&gpu, Layout::Dense, 8).unwrap()).into_iter().zip([false, true])
+    {
+        let (mut rows, mut children) = (RowSet::new(&gpu, scene.rows).unwrap(), gpu.zeros(6).unwrap());
+        let batch = NodeSplits::device(&device_nodes, &device_splits, None);
+        gpu.submit(|encoder| partitioner.record(encoder, &mut rows, batch, &mut children)).unwrap();
+        assert_error!(gpu.synchronize(), Error::NodeOverlap { node: 0, other: 1 });
+        let (actual, children) = (rows.ids().to_vec().unwrap(), children.to_vec().unwrap());
+        assert_eq!(
+            kernels::compare_partition(actual, &children[4..], (ids.clone(), expected.clone()), stable),
+            0
+        );
+    }
 }
 
 #[test]

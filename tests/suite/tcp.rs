@@ -79,6 +79,19 @@ fn a_stopped_rank_is_an_error_at_the_deadline() {
     expect_all(&mut ranks, "no progress for 3s while waiting for rank");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs a software driver, whose memory `ulimit` bounds; .ci/run runs it"]
+fn a_failed_allocation_is_an_error_on_the_peer_too() {
+    let (address, scenario) = (loopback(), "rank 1 runs out of memory");
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", "ulimit -v 6000000 && exec \"$0\" \"$@\""]).arg(std::env::current_exe().unwrap());
+    limited.envs([("RINGFOLD_RANK", "1"), ("RINGFOLD_WORLD_SIZE", "2"), ("RINGFOLD_ADDR", &address)]);
+    let mut ranks = [Process::rank(scenario, &address, 0, 2, &[]), Process::spawn(&mut limited, scenario)];
+    expect_all(&mut ranks[1..], "out of device memory");
+    expect_all(&mut ranks[..1], "rank 1 failed: out of device memory");
+}
+
 /// Two ranks whose every byte passes through a relay.
 fn relayed(scenario: &str, pause: Duration) -> (Relay, [Process; 2]) {
     let (address, variables) = (loopback(), [("RINGFOLD_TIMEOUT", "2"), ("RINGFOLD_TOKEN", "open-sesame")]);

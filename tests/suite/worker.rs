@@ -70,6 +70,15 @@ fn bits(comm: &Communicator) -> Result<String> {
     Ok(format!("{:x} on {}", hasher.finish(), gpu().device().adapter_info().name))
 }
 
+/// Rank 1 has a limit on its address space, and fills it before a gather that needs room.
+fn out_of_memory(comm: &Communicator) -> Result<String> {
+    const BYTES: usize = 200 << 20;
+    let (own, mut all) = (gpu().zeros::<u8>(if comm.rank() == 0 { BYTES } else { 0 })?, gpu().zeros(0)?);
+    let attempts = if comm.rank() == 1 { 100 } else { 0 };
+    let _hoard: Vec<_> = (0..attempts).map_while(|_| gpu().zeros::<u8>(BYTES).ok()).collect();
+    comm.device(gpu()).all_gather_v(&own, &mut all).map(|_| "ok".into())
+}
+
 fn run(scenario: &str) -> Result<String> {
     let job = match scenario {
         "suite" | "bits" => small_job(),
@@ -87,6 +96,12 @@ fn run(scenario: &str) -> Result<String> {
         "many sums" => sums(&comm, 1 << 17, 100_000),
         "some sums" => sums(&comm, 1 << 14, 300),
         "one long sum" => sums(&comm, 1 << 18, 1),
+        "rank 1 runs out of memory" => out_of_memory(&comm),
+        #[cfg(feature = "mpi")]
+        "join twice" => job.join().and_then(|second| {
+            drop(comm);
+            sums(&second, 100, 1)
+        }),
         "local rank" => Ok(comm.local_rank().to_string()),
         "rank 1 leaves" | "rank 1 aborts" | "rank 1 dawdles" if comm.rank() == 1 => {
             match scenario {

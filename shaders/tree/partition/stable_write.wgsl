@@ -9,8 +9,7 @@ fn main(at: Invocation) {
     let member = team_member(at);
     let first_tile = work[tile.node].first_tile;
     let end_tile = work[tile.node + 1u].first_tile;
-    // Only overlapping ranges, which have been reported, make more tiles than there is room for.
-    if tile.count == 0u || end_tile > params.tiles || first_tile > end_tile {
+    if tile.count == 0u {
         return;
     }
     let begin = work[tile.node].begin;

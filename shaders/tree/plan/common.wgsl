@@ -1,10 +1,8 @@
-// What the two planning stages share.
+// What the planning stages share.
 
 struct Params {
     nodes: u32,
     rows: u32,
-    // The host has checked that no ranges overlap.
-    trusted: u32,
     features: u32,
     category_words: u32,
     ranges_at: u32,

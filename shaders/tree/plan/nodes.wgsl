@@ -4,7 +4,7 @@
 const MAX_UNORDERED = 32768u;
 
 fn overlaps(node: u32, range: NodeRange) -> bool {
-    if params.trusted != 0u || work[params.nodes].flags == 0u {
+    if work[params.nodes].flags == 0u {
         return false;
     }
     if note_fault(params.nodes > MAX_UNORDERED, FAULT_UNORDERED_NODES, vec4(params.nodes, MAX_UNORDERED, 0u, 0u)) {

@@ -17,6 +17,8 @@ pub(super) struct Framed<S = mio::net::TcpStream> {
     sent: usize,
     /// Whether any byte has come or gone since this was last cleared.
     pub moved: bool,
+    /// Whether the stream is registered for writing too.
+    pub awaits_room: bool,
 }
 
 /// `None` means that the stream is not ready. Some systems say `NotConnected` while connecting.
@@ -46,6 +48,7 @@ impl<S: Read + Write> Framed<S> {
             outbox: Vec::new(),
             sent: 0,
             moved: false,
+            awaits_room: false,
         }
     }
 
@@ -65,6 +68,10 @@ impl<S: Read + Write> Framed<S> {
         self.outbox.extend_from_slice(&header[written.min(HEADER)..]);
         self.outbox.extend_from_slice(&body[written.saturating_sub(HEADER)..]);
         self.flush().map(drop)
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.outbox.is_empty()
     }
 
     /// Returns whether everything has been written.

@@ -31,7 +31,20 @@ pub(super) fn nonce() -> io::Result<Nonce> {
 
 /// Every wake-up tries every connection, so one token serves for all.
 pub(super) fn watch(registry: &Registry, source: &mut impl mio::event::Source) -> io::Result<()> {
-    registry.register(source, Token(0), Interest::READABLE | Interest::WRITABLE)
+    registry.register(source, Token(0), Interest::READABLE)
+}
+
+impl Framed {
+    /// Call before sleeping. Only a stream with bytes to write asks to be woken for room: on Windows
+    /// every failed read would raise that event again, and the sleeper would spin.
+    pub(super) fn watch_for_room(&mut self, registry: &Registry) -> io::Result<()> {
+        let wanted = self.has_unsent();
+        if std::mem::replace(&mut self.awaits_room, wanted) == wanted {
+            return Ok(());
+        }
+        let interest = if wanted { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        registry.reregister(self.stream(), Token(0), interest)
+    }
 }
 
 fn frame(registry: &Registry, mut stream: TcpStream) -> io::Result<Framed> {

@@ -21,6 +21,7 @@ use self::{
     frame::Framed,
     handshake::{Answer, Dial, watch},
     message::{Hello, Nonce},
+    options::is_loopback,
     rendezvous::{Meeting, Rendezvous},
     watcher::Watcher,
 };
@@ -77,7 +78,9 @@ impl TcpTransport {
         hello.job = job;
         log::info!("rank {rank} of {size} joined the job at {}", options.address);
 
-        let is_neighbour = |address: &&SocketAddr| address.ip() == addresses[rank].ip();
+        let is_neighbour = |&&address: &&SocketAddr| {
+            address.ip() == addresses[rank].ip() || (is_loopback(address) && is_loopback(addresses[rank]))
+        };
         let local_rank =
             options.local_rank.unwrap_or_else(|| addresses[..rank].iter().filter(is_neighbour).count());
         // The table may be too long for one write; rank 0 must not leave before it has gone.
@@ -210,6 +213,12 @@ impl Transport for TcpTransport {
 
     fn wait(&mut self, timeout: Duration) -> Result<bool> {
         self.watcher.news().check()?;
+        for link in &mut self.links {
+            let framed = link.open.as_mut().or(link.dial.as_mut().map(|dial| &mut dial.framed));
+            framed
+                .map_or(Ok(()), |framed| framed.watch_for_room(self.poll.registry()))
+                .map_err(socket_error)?;
+        }
         self.sleep(timeout);
         let open = self.links.iter_mut().filter_map(|link| link.open.as_mut());
         Ok(open.fold(false, |moved, framed| moved | std::mem::take(&mut framed.moved)))

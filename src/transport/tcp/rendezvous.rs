@@ -291,6 +291,7 @@ impl<'a> Rendezvous<'a> {
             if self.expired() || (started.elapsed() > DIAL_TIMEOUT && !dial.framed.moved) {
                 return Err(io::ErrorKind::TimedOut.into());
             }
+            dial.framed.watch_for_room(self.poll.registry())?;
             self.pause(RETRY);
         }
     }
