@@ -42,10 +42,10 @@ fn step(comm: &Communicator) -> Result<Vec<f32>> {
 
     let (momentum, mut change) = (shard_of(&|_| MOMENTUM)?, shard_of(&|_| -RATE)?);
     gpu.submit(|encoder| {
-        gpu.fold(encoder, &mut velocities, &momentum, ReduceOp::Prod)?;
-        gpu.fold(encoder, &mut velocities, &summed, ReduceOp::Sum)?;
-        gpu.fold(encoder, &mut change, &velocities, ReduceOp::Prod)?;
-        gpu.fold(encoder, &mut weights, &change, ReduceOp::Sum)
+        gpu.record_fold(encoder, &mut velocities, &momentum, ReduceOp::Prod)?;
+        gpu.record_fold(encoder, &mut velocities, &summed, ReduceOp::Sum)?;
+        gpu.record_fold(encoder, &mut change, &velocities, ReduceOp::Prod)?;
+        gpu.record_fold(encoder, &mut weights, &change, ReduceOp::Sum)
     })?;
 
     let mut all_weights = gpu.zeros(LEN)?;

@@ -8,7 +8,7 @@ use crate::{ElementType, ReduceOp};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that can go wrong. A rank in an error is a rank of the whole job, also in a group.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message shows what its fields mean")]
 pub enum Error {
@@ -81,11 +81,16 @@ pub enum Error {
     #[error("sparse row {row} has bin {bin} after bin {previous}; rows ascend, one bin a feature")]
     UnsortedRow { row: usize, previous: u32, bin: u32 },
     /// A bin is not one of its feature's.
-    #[error("row {row}, column {column} holds bin {bin}, and there are {bins} bins")]
+    #[error(
+        "row {row}, column {column} holds bin {bin}, and there are {bins} bins; dense bins count from 0 in each feature"
+    )]
     BinOutOfRange { row: usize, column: usize, bin: u32, bins: u32 },
     /// A split names a feature that the matrix lacks.
     #[error("node {node} splits on feature {feature}, and there are {features} features")]
     FeatureOutOfRange { node: usize, feature: u32, features: u32 },
+    /// A split has flags that mean nothing.
+    #[error("node {node} has the flags {flags:#x}, and only the lowest two bits may be set")]
+    UnknownFlags { node: usize, flags: u32 },
     /// A categorical split's set reaches past the words given for sets.
     #[error("node {node} needs category words up to {end}, and there are {words}")]
     CategoriesOutOfRange { node: usize, end: u64, words: usize },
@@ -153,6 +158,20 @@ pub enum Error {
     /// The caller's own error, made with [`Error::other`].
     #[error(transparent)]
     Other(Arc<dyn std::error::Error + Send + Sync>),
+}
+
+/// The message, since that is what `unwrap` and an error from `main` print.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
+/// Lets a rank's closure use `?` on files.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::other(error)
+    }
 }
 
 impl Error {

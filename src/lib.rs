@@ -15,6 +15,7 @@ mod translation_tests;
 mod transport;
 pub mod tree;
 
+pub use bytemuck;
 pub use collective::{AbortHandle, Communicator, DeviceCommunicator, Job, ShardLayout, join, run_threads};
 pub use element::{Element, ElementType};
 pub use error::{Error, Result};

@@ -57,7 +57,7 @@ fn fold(criterion: &mut Criterion) {
             gpu,
             &mut buffers,
             |_| Ok(()),
-            |[dst, src], encoder| gpu.fold(encoder, dst, &*src, ReduceOp::Sum),
+            |[dst, src], encoder| gpu.record_fold(encoder, dst, &*src, ReduceOp::Sum),
         );
     }
     let (gpu, mut group) = (Gpu::open().unwrap(), criterion.benchmark_group("fold 32 MiB"));

@@ -11,6 +11,7 @@ const FAULT_NOT_FINITE = 8u;
 const FAULT_OVER_SCALE = 9u;
 const FAULT_UNORDERED_NODES = 10u;
 const FAULT_GAIN = 11u;
+const FAULT_FLAGS = 12u;
 
 struct Fault {
     claimed: atomic<u32>,

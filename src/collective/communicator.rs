@@ -20,7 +20,8 @@ use crate::{Algorithm, Error, Gpu, Result, Transport, schedule::Collective};
 ///
 /// Every rank of the group makes the same calls in the same order. A call returns when this rank's
 /// part is done. Clones, groups and device communicators share the rank's connections, and the rank
-/// leaves the job when the last of them is dropped.
+/// leaves the job when the last of them is dropped. They are not `Send`, because MPI's are not: join the
+/// job on the thread that will make the calls.
 ///
 /// ```
 /// use ringfold::ReduceOp;
@@ -41,7 +42,7 @@ use crate::{Algorithm, Error, Gpu, Result, Transport, schedule::Collective};
 /// - **Bad arguments** on any rank fail the call on all of them, and nothing is written. That rank
 ///   gets the cause and the others [`Error::PeerRefused`]. The communicator still works.
 /// - **Anything else ends the job**, in every group: [`Error::Mismatch`], [`Error::PeerFailed`],
-///   [`Error::PeerLeft`], [`Error::Timeout`], [`Error::Aborted`] or a device's error. The destination
+///   [`Error::PeerLeft`], [`Error::Timeout`], [`Error::Aborted`] or a failed device. The destination
 ///   then holds anything, a separate source is intact, and later calls give [`Error::Closed`].
 #[derive(Clone)]
 pub struct Communicator {

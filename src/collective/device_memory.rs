@@ -101,7 +101,7 @@ impl Memory for DeviceMemory<'_> {
             (held, Some(stage)) if held[0] >= needed[0] && held[1] >= needed[1] => stage,
             (held, stage) => stage.insert(Stage::new(gpu, [0, 1].map(|i| held[i].max(needed[i])))?),
         };
-        let bench = bench.reserve(gpu, "the segments of one fold in bytes", room(step.inputs.len()))?;
+        let bench = bench.reserve_unbound(gpu, room(step.inputs.len()))?;
         for (index, message) in messages.iter().enumerate().filter(|(index, _)| *index != regions.own) {
             stage.fill(regions.offset(regions.upload_index(index)), message)?;
         }

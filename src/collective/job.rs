@@ -164,9 +164,9 @@ impl Job {
     pub fn join_tcp(&self, options: &TcpOptions) -> Result<Communicator> {
         check_rank(options.rank, options.size)?;
         if options.size == 1 {
-            return self.with_transport(Hub::new(1).join(0));
+            return self.join_transport(Hub::new(1).join(0));
         }
-        self.with_transport(TcpTransport::join(options, self.settings()?.timeout, self.segment_bytes)?)
+        self.join_transport(TcpTransport::join(options, self.settings()?.timeout, self.segment_bytes)?)
     }
 
     /// Joins `MPI_COMM_WORLD`. If MPI is not running, this starts it at `MPI_THREAD_FUNNELED`, and
@@ -177,7 +177,7 @@ impl Job {
     /// [`Error::Transport`], [`Error::Timeout`] or [`Error::SettingMismatch`].
     #[cfg(feature = "mpi")]
     pub fn join_mpi(&self) -> Result<Communicator> {
-        self.with_transport(MpiTransport::world(self.settings()?.timeout, self.segment_bytes)?)
+        self.join_transport(MpiTransport::world(self.settings()?.timeout, self.segment_bytes)?)
     }
 
     /// Works on a duplicate of the application's communicator, and never finalizes MPI. Every rank of
@@ -191,14 +191,14 @@ impl Job {
     /// As [`join_mpi`](Self::join_mpi).
     #[cfg(feature = "mpi")]
     pub fn adopt_mpi(&self, comm: &impl mpi::topology::Communicator) -> Result<Communicator> {
-        self.with_transport(MpiTransport::adopt(comm.as_raw(), self.settings()?.timeout, self.segment_bytes)?)
+        self.join_transport(MpiTransport::adopt(comm.as_raw(), self.settings()?.timeout, self.segment_bytes)?)
     }
 
     /// Joins a job over a transport of your own.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] or [`Error::LimitExceeded`] for a bad rank, size or option.
-    pub fn with_transport(&self, transport: impl Transport + 'static) -> Result<Communicator> {
+    pub fn join_transport(&self, transport: impl Transport + 'static) -> Result<Communicator> {
         check_rank(transport.rank(), transport.size())?;
         Ok(Communicator::new(Box::new(transport), self.settings()?))
     }

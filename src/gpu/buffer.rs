@@ -69,7 +69,8 @@ impl Gpu {
     }
 
     /// Treats the caller's buffer as elements of `T`, without a copy. `wgpu::Buffer` is a handle, so
-    /// you can pass a clone and go on using your own.
+    /// you can pass a clone and go on using your own. The length is as many whole elements as fit;
+    /// [`truncate`](DeviceBuffer::truncate) leaves padding out.
     ///
     /// The buffer needs `STORAGE`. To be read back or sent it also needs `COPY_SRC`, and to be
     /// written from the host or by a collective, `COPY_DST`.
@@ -107,6 +108,16 @@ impl<T: Pod> DeviceBuffer<T> {
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Keeps only the first `len` elements, as for an adopted buffer that has padding. The wgpu buffer
+    /// is unchanged.
+    ///
+    /// # Errors
+    /// [`Error::ViewOutOfRange`] if there are fewer.
+    pub fn truncate(&mut self, len: usize) -> Result<()> {
+        self.len = self.view(..len)?.len();
+        Ok(())
     }
 
     /// The wgpu buffer, to bind in your own shaders. It may be longer than the elements.

@@ -72,6 +72,7 @@ impl Gpu {
     }
 
     /// Works on the caller's device, which needs no features and no limits above wgpu's defaults.
+    /// Adopt a device once and clone the result: buffers of two `Gpu`s do not mix.
     ///
     /// # Errors
     /// [`Error::Device`] if the queue is not the device's.

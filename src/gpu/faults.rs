@@ -53,12 +53,13 @@ pub(super) fn decode(record: &[u8]) -> Result<()> {
         6 => Error::BinOutOfRange { row, column: b as usize, bin: c, bins: d },
         7 => Error::UnsortedRow { row, previous: b, bin: c },
         8 => bad_gradient("not finite"),
-        9 => bad_gradient("larger than the scale allows; measure the scale again"),
+        9 => bad_gradient("larger than the scale allows; call `record_bounds` first"),
         10 => Error::LimitExceeded {
             what: "the number of device ranges in no order",
             value: a.into(),
             limit: b.into(),
         },
+        12 => Error::UnknownFlags { node, flags: b },
         _ => Error::invalid(format!("the gain of node {node} overflows f32; scale the gradients down")),
     })
 }

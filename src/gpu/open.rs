@@ -22,7 +22,7 @@ const INSTALL_HINT: &str = if cfg!(target_vendor = "apple") {
 /// use ringfold::{Gpu, wgpu};
 /// // What the weakest supported device offers.
 /// let gpu = Gpu::builder().features(wgpu::Features::empty()).limits(wgpu::Limits::default()).open()?;
-/// assert!(gpu.device().features().is_empty());
+/// assert!(!gpu.is_native(ringfold::ElementType::I64));
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]

@@ -14,12 +14,17 @@ impl Scratch {
     /// One binding of `bytes`. `what` names it if that is too many.
     pub(crate) fn reserve(&mut self, gpu: &Gpu, what: &'static str, bytes: u64) -> Result<Span<'_>> {
         gpu.check_binding(what, bytes)?;
+        self.reserve_unbound(gpu, bytes)
+    }
+
+    /// For memory that is bound a part at a time.
+    pub(crate) fn reserve_unbound(&mut self, gpu: &Gpu, bytes: u64) -> Result<Span<'_>> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer = match self.0.take().filter(|buffer| buffer.size() >= bytes) {
             Some(buffer) => buffer,
             None => gpu.create_buffer(
                 "ringfold scratch",
-                bytes.next_multiple_of(4096).min(gpu.max_binding_bytes()),
+                bytes.next_multiple_of(4096).min(gpu.limits().max_buffer_size).max(bytes),
                 usage,
             )?,
         };

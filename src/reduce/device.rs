@@ -134,7 +134,7 @@ impl Gpu {
     /// use ringfold::{Gpu, ReduceOp};
     /// let gpu = Gpu::open()?;
     /// let (mut a, b) = (gpu.upload(&[1u64, 9])?, gpu.upload(&[5u64, 2])?);
-    /// gpu.submit(|encoder| gpu.fold(encoder, &mut a, &b, ReduceOp::Max))?;
+    /// gpu.submit(|encoder| gpu.record_fold(encoder, &mut a, &b, ReduceOp::Max))?;
     /// assert_eq!(a.to_vec()?, [5, 9]);
     /// # Ok::<(), ringfold::Error>(())
     /// ```
@@ -144,7 +144,7 @@ impl Gpu {
     /// [`UnsupportedOp`](crate::Error::UnsupportedOp),
     /// [`ForeignBuffer`](crate::Error::ForeignBuffer) or [`Overlap`](crate::Error::Overlap). Nothing
     /// is recorded then.
-    pub fn fold<'a, T: 'static>(
+    pub fn record_fold<'a, T: 'static>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
         dst: impl Into<ViewMut<'a, T>>,

@@ -20,7 +20,7 @@ pub(crate) const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub(crate) const WIRE_VERSION: u32 = 1;
 
 /// Carries messages between the ranks of a job. Implement it to run over a network of your own, and
-/// pass it to [`Job::with_transport`](crate::Job::with_transport).
+/// pass it to [`Job::join_transport`](crate::Job::join_transport).
 ///
 /// Messages are 1 byte to 16 MiB long. Between two ranks they arrive whole and in order, and a rank
 /// never sends to itself. Only [`wait`](Self::wait) may block for long; ringfold keeps the deadlines.
@@ -46,6 +46,7 @@ pub(crate) const WIRE_VERSION: u32 = 1;
 ///             Err(TryRecvError::Disconnected) => Err(Error::PeerLeft { rank: from }),
 ///         }
 ///     }
+///     fn flush(&mut self) -> Result<Option<usize>> { Ok(None) }
 ///     fn wait(&mut self, timeout: Duration) -> Result<bool> {
 ///         std::thread::sleep(timeout.min(Duration::from_micros(100)));
 ///         Ok(false)
@@ -55,7 +56,7 @@ pub(crate) const WIRE_VERSION: u32 = 1;
 /// let ((to_0, at_0), (to_1, at_1)) = (channel(), channel());
 /// let run = |pair: Pair| {
 ///     let mut values = [pair.rank as u32 + 1];
-///     Job::new().with_transport(pair)?.all_reduce(&mut values, ReduceOp::Sum).map(|()| values)
+///     Job::new().join_transport(pair)?.all_reduce(&mut values, ReduceOp::Sum).map(|()| values)
 /// };
 /// let other = std::thread::spawn(move || run(Pair { rank: 1, out: to_0, inbox: at_1 }));
 /// assert_eq!(run(Pair { rank: 0, out: to_1, inbox: at_0 })?, [3]);
@@ -89,24 +90,24 @@ pub trait Transport {
     /// As [`try_send`](Self::try_send), once the messages that `from` did send have been received.
     fn try_recv(&mut self, from: usize, message: &mut Vec<u8>) -> Result<bool>;
 
-    /// Moves sends along. Returns a rank to which some message still needs this one's attention, or
-    /// `None`. A collective returns only after `None`, which is the default.
+    /// Moves sends along. Returns a rank for which there are still unsent bytes, or `None` if every
+    /// message will arrive without further calls. A collective returns only after `None`.
     ///
     /// # Errors
     /// As [`try_send`](Self::try_send).
-    fn flush(&mut self) -> Result<Option<usize>> {
-        Ok(None)
-    }
+    fn flush(&mut self) -> Result<Option<usize>>;
 
     /// Sleeps until trying again may succeed, but for `timeout` at most, and keeps sends moving.
     /// Returns whether any bytes have moved since it last returned; that restarts the deadline.
     ///
     /// # Errors
-    /// [`PeerFailed`](crate::Error::PeerFailed), every time, once any rank has died or aborted.
+    /// [`PeerFailed`](crate::Error::PeerFailed), every time, once the transport knows that some
+    /// rank has died or aborted.
     fn wait(&mut self, timeout: Duration) -> Result<bool>;
 
     /// Tells all ranks, as far as it can without blocking, that rank `culprit` failed. After this the
-    /// transport is only dropped. By default they learn of it from the drop.
+    /// transport is only dropped. The default does nothing: ranks then fail one after another as
+    /// their neighbours drop out, and name those neighbours instead of the culprit.
     fn abort(&mut self, culprit: usize, reason: &str) {
         let _ = (culprit, reason);
     }

@@ -143,6 +143,10 @@ impl Transport for ThreadTransport {
         Ok(true)
     }
 
+    fn flush(&mut self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
     fn wait(&mut self, timeout: Duration) -> Result<bool> {
         self.hub.check()?;
         thread::park_timeout(timeout);

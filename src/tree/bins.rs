@@ -51,11 +51,12 @@ impl Geometry {
         cut_ptrs: &[u32],
         values: usize,
     ) -> Result<Self> {
-        if cut_ptrs.first() != Some(&0) {
-            return Err(Error::invalid(format!(
-                "cut_ptrs must start with 0, and starts with {:?}",
-                cut_ptrs.first()
-            )));
+        match cut_ptrs.first() {
+            Some(0) => {}
+            Some(first) => {
+                return Err(Error::invalid(format!("cut_ptrs starts with {first}, and must start with 0")));
+            }
+            None => return Err(Error::invalid("cut_ptrs is empty, and must start with 0")),
         }
         if let Some(feature) = cut_ptrs.windows(2).position(|pair| pair[0] > pair[1]) {
             return Err(Error::CutsDecrease { feature, from: cut_ptrs[feature], to: cut_ptrs[feature + 1] });

@@ -11,7 +11,8 @@ const MAX_JOB_ROWS: u64 = 1 << 40;
 /// The scale is a power of two. It depends only on the largest magnitudes and on the number of rows
 /// in the whole job, so not on how rows are sharded, and no sum can overflow. Whenever the pairs
 /// change, call [`record_bounds`](Self::record_bounds), submit, and all-reduce
-/// [`bounds_mut`](Self::bounds_mut) with [`Max`](crate::ReduceOp::Max). See
+/// [`bounds_mut`](Self::bounds_mut) with [`Max`](crate::ReduceOp::Max). Without that
+/// all-reduce, ranks sum in different units and their histograms do not add up. See
 /// [`HistogramBuilder`](super::HistogramBuilder) for an example.
 #[derive(Debug)]
 pub struct Gradients {
@@ -28,7 +29,7 @@ impl Gradients {
     /// 2^40.
     pub fn new(pairs: DeviceBuffer<[f32; 2]>, job_rows: u64) -> Result<Self> {
         check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
-        check_limit("the number of gradient pairs, beside the job's rows,", pairs.len() as u64, job_rows)?;
+        check_limit("this rank's share of `job_rows`", pairs.len() as u64, job_rows)?;
         Ok(Self { bounds: pairs.gpu().zeros(2)?, pairs, row_bits: job_rows.next_power_of_two().ilog2() })
     }
 

@@ -116,6 +116,9 @@ fn check_split(node: usize, split: &Split, matrix: &BinMatrix, words: usize) -> 
     if split.is_none() {
         return Ok(());
     }
+    if split.flags > Split::DEFAULT_LEFT | Split::CATEGORICAL {
+        return Err(Error::UnknownFlags { node, flags: split.flags });
+    }
     if split.feature as usize >= matrix.features() {
         return Err(Error::FeatureOutOfRange {
             node,

@@ -76,7 +76,8 @@ impl Split {
     /// Keeps the node whole: it becomes its own left child, and the right child is empty.
     pub const NONE: Self = Self::numeric(u32::MAX, 0, false);
 
-    /// Sends the global bins up to `split_cond` left.
+    /// Sends the **global** bins up to `split_cond` left. The feature's own bin `b` is the global bin
+    /// `cut_ptrs[feature] + b`.
     pub const fn numeric(feature: u32, split_cond: i32, default_left: bool) -> Self {
         Self {
             feature,

@@ -13,7 +13,7 @@ use crate::{
 const SLOT_BYTES: u64 = 32;
 const BEST_BYTES: u64 = 8;
 
-/// The regularisation of a [`SplitSearch`]. The defaults are XGBoost's.
+/// The regularisation of a [`SplitSearch`]. The defaults give XGBoost's default behaviour.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct SplitOptions {
@@ -45,7 +45,8 @@ impl SplitOptions {
         Self { min_child_weight, ..self }
     }
 
-    /// Sets the gain that a split must exceed: XGBoost's `gamma`. The default is 1e-6.
+    /// Sets the gain that a split must exceed: XGBoost's `gamma`. The default is 1e-6, the
+    /// least that XGBoost accepts when `gamma` is 0.
     pub fn min_gain(self, min_gain: f32) -> Self {
         Self { min_gain, ..self }
     }

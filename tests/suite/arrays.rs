@@ -77,7 +77,7 @@ fn each_bad_array_has_its_own_error() {
             let (columns, mut rows) = (array(1, I32, &[2, 3]).byte_strides(&[4, 8]), good(&[2, 3]));
             assert_error!(device.all_reduce_into(&columns, &mut rows, sum), Error::InvalidArgument { .. });
             assert_error!(
-                gpu.submit(|encoder| gpu.fold(encoder, &mut rows, &columns, sum)),
+                gpu.submit(|encoder| gpu.record_fold(encoder, &mut rows, &columns, sum)),
                 Error::InvalidArgument { .. }
             );
             assert_error!(device.broadcast(&mut good(&[4]), 2), Error::RootOutOfRange { root: 2, ranks: 2 });

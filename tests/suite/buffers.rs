@@ -57,15 +57,20 @@ fn bad_buffers_and_views_get_typed_errors() {
     let (foreign, alias) =
         (other.zeros::<u32>(4).unwrap(), gpu.adopt_buffer::<u32>(buffer.raw().clone()).unwrap());
     assert_error!(
-        gpu.submit(|encoder| gpu.fold(encoder, &mut buffer, &foreign, ReduceOp::Sum)),
+        gpu.submit(|encoder| gpu.record_fold(encoder, &mut buffer, &foreign, ReduceOp::Sum)),
         Error::ForeignBuffer
     );
     assert_error!(
-        gpu.submit(|encoder| gpu.fold(encoder, buffer.view_mut(1..)?, alias.view(..3)?, ReduceOp::Sum)),
+        gpu.submit(|encoder| gpu.record_fold(
+            encoder,
+            buffer.view_mut(1..)?,
+            alias.view(..3)?,
+            ReduceOp::Sum
+        )),
         Error::Overlap { offset: 4 }
     );
     assert_error!(
-        gpu.submit(|encoder| gpu.fold(encoder, &mut buffer, alias.view(..3)?, ReduceOp::Sum)),
+        gpu.submit(|encoder| gpu.record_fold(encoder, &mut buffer, alias.view(..3)?, ReduceOp::Sum)),
         Error::LengthMismatch { .. }
     );
 }
@@ -82,7 +87,7 @@ fn the_library_is_a_guest_on_an_adopted_device() {
 
     // A failed kernel leaves the caller's encoder usable.
     let mut encoder = host.device().create_command_encoder(&Default::default());
-    assert_error!(gpu.fold(&mut encoder, &mut kept, &gone, ReduceOp::Sum), Error::Device { message } if message.contains("destroyed"));
+    assert_error!(gpu.record_fold(&mut encoder, &mut kept, &gone, ReduceOp::Sum), Error::Device { message } if message.contains("destroyed"));
     host.queue().submit([encoder.finish()]);
     assert_error!(gone.to_vec(), Error::Device { .. });
     assert_eq!((kept.to_vec().unwrap(), heard.load(Ordering::SeqCst)), (vec![1], 0));
@@ -102,7 +107,7 @@ fn recordings_never_see_each_others_parameters() {
             let len = 1 + index / 64;
             let (dst, src) =
                 (sums.view_mut(index..index + len).unwrap(), steps.view(index / 2..index / 2 + len).unwrap());
-            gpu.fold(&mut encoder, dst, src, ReduceOp::Sum).unwrap();
+            gpu.record_fold(&mut encoder, dst, src, ReduceOp::Sum).unwrap();
         }
         encoder
     };
@@ -125,6 +130,6 @@ fn a_buffer_longer_than_one_binding_folds() {
         gpu.upload(&(0..len as u64).collect::<Vec<_>>()).unwrap(),
         gpu.upload(&vec![1u64 << 40; len]).unwrap(),
     );
-    gpu.submit(|encoder| gpu.fold(encoder, &mut dst, &src, ReduceOp::Sum)).unwrap();
+    gpu.submit(|encoder| gpu.record_fold(encoder, &mut dst, &src, ReduceOp::Sum)).unwrap();
     assert!(dst.to_vec().unwrap().into_iter().eq((1 << 40..).take(len)));
 }

@@ -166,9 +166,9 @@ fn a_collective_is_ordered_with_the_queue() {
             .run_threads(2, |comm| {
                 let gpu = gpu_of(comm.rank());
                 let (mut data, three) = (gpu.upload(&vec![1u32; len])?, gpu.upload(&vec![3; len])?);
-                gpu.submit(|encoder| gpu.fold(encoder, &mut data, &three, ReduceOp::Sum))?;
+                gpu.submit(|encoder| gpu.record_fold(encoder, &mut data, &three, ReduceOp::Sum))?;
                 comm.device(gpu).fold_on_host(host_fold).all_reduce(&mut data, ReduceOp::Sum)?;
-                gpu.submit(|encoder| gpu.fold(encoder, &mut data, &three, ReduceOp::Prod))?;
+                gpu.submit(|encoder| gpu.record_fold(encoder, &mut data, &three, ReduceOp::Prod))?;
                 assert_eq!(data.to_vec()?, vec![24; len]);
                 Ok(())
             })

@@ -48,7 +48,7 @@ fn folds_are_right_on_every_path() {
 fn a_fold_works_within_one_buffer() {
     let mut bytes = gpu().upload(&[1u8, 2, 3, 10, 20, 30]).unwrap();
     let (low, high) = bytes.view_mut(..).unwrap().split_at(3).unwrap();
-    gpu().submit(|encoder| gpu().fold(encoder, low, &high, ReduceOp::Sum)).unwrap();
+    gpu().submit(|encoder| gpu().record_fold(encoder, low, &high, ReduceOp::Sum)).unwrap();
     assert_eq!(bytes.to_vec().unwrap(), [11, 22, 33, 10, 20, 30]);
 }
 

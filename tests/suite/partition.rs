@@ -310,6 +310,7 @@ fn bad_nodes_get_the_same_error_from_the_host_and_from_the_device() {
             run((0, 4), Split::categorical(0, u32::MAX, true)),
             Error::CategoriesOutOfRange { node: 1, .. }
         );
+        assert_error!(run((0, 4), Split { flags: 4, ..good }), Error::UnknownFlags { node: 1, flags: 4 });
         assert_error!(run((0, 7), good), Error::NodeOutOfRange { node: 1, begin: 0, end: 7, rows: 6 });
         assert_error!(run((3, 2), good), Error::NodeOutOfRange { node: 1, .. });
         assert_error!(run((0, 5), good), Error::NodeOverlap { node: 0, other: 1 });

@@ -6,7 +6,9 @@
 // Returns whether there is work on the node.
 fn describe(node: u32, range: NodeRange, usable: bool) -> bool {
     let split = splits[params.splits_at + node];
-    let wanted = usable & (split.feature != SPLIT_NONE);
+    let given = usable & (split.feature != SPLIT_NONE);
+    let odd_flags = split.flags > (SPLIT_DEFAULT_LEFT | SPLIT_CATEGORICAL);
+    let wanted = given & !note_fault(given & odd_flags, FAULT_FLAGS, vec4(node, split.flags, 0u, 0u));
     let known = split.feature < params.features;
     note_fault(wanted & !known, FAULT_FEATURE, vec4(node, split.feature, params.features, 0u));
     let feature = select(0u, split.feature, known);

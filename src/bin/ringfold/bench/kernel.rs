@@ -77,8 +77,11 @@ impl FoldOptions {
                 let count = size / element.size();
                 let array = || ArrayView::new(&gpu, gpu.upload(&vec![0u8; size])?.raw(), element, &[count]);
                 let (mut dst, src) = (array()?, array()?);
-                let time =
-                    timer.time(&mut dst, |_| Ok(()), |dst, encoder| gpu.fold(encoder, dst, &src, op))?;
+                let time = timer.time(
+                    &mut dst,
+                    |_| Ok(()),
+                    |dst, encoder| gpu.record_fold(encoder, dst, &src, op),
+                )?;
                 let (bytes, wrong) =
                     (count * element.size(), kernels::fold(&gpu, element, op, count, [0, 0])?);
                 // A fold reads two arrays and writes one; a copy reads one and writes one.

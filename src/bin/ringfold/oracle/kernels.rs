@@ -14,7 +14,7 @@ use super::{
     scene::{Rule, Scene},
 };
 
-/// `Gpu::fold` on `len` elements that start `offsets` into their buffers.
+/// `Gpu::record_fold` on `len` elements that start `offsets` into their buffers.
 pub fn fold(gpu: &Gpu, element: ElementType, op: ReduceOp, len: usize, offsets: [usize; 2]) -> Result<usize> {
     fn typed<T: Element>(gpu: &Gpu, op: ReduceOp, len: usize, [to, from]: [usize; 2]) -> Result<usize> {
         let (element, edges) = (T::TYPE, numbers::edges(T::TYPE));
@@ -30,7 +30,7 @@ pub fn fold(gpu: &Gpu, element: ElementType, op: ReduceOp, len: usize, offsets: 
             gpu.upload(&(0..len).map(|index| from_bits::<T>(value(rank, index))).collect::<Vec<_>>())
         };
         let (mut dst, src) = (upload(0, to + len + 3)?, upload(1, from + len)?);
-        gpu.submit(|encoder| gpu.fold(encoder, dst.view_mut(to..to + len)?, src.view(from..)?, op))?;
+        gpu.submit(|encoder| gpu.record_fold(encoder, dst.view_mut(to..to + len)?, src.view(from..)?, op))?;
         let expected = |index| match (to..to + len).contains(&index) && op != ReduceOp::Local {
             true => numbers::reduce(element, op, &[value(0, index), value(1, index - to + from)]),
             false => value(0, index),
