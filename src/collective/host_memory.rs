@@ -142,15 +142,16 @@ impl<T: Tensors> HostMemory<T> {
             fold.apply(result, &[], work.pass(0));
         }
         for (index, message) in (1..).zip(others) {
-            match (step.inputs[index], work.call.source.contiguous(source, len)) {
-                (Input::Own, Some(place)) => {
-                    self.tensors.read(place, len, |own| fold.apply(result, own, work.pass(index)))?
-                }
-                (input, _) => {
-                    if input == Input::Own {
-                        self.gather(work, message)?;
-                    }
-                    fold.apply(result, message, work.pass(index));
+            let (pass, pieces) = (work.pass(index), work.call.source.pieces(source, len));
+            if step.inputs[index] != Input::Own {
+                fold.apply(result, message, pass);
+                continue;
+            }
+            for piece in pieces {
+                let part = &mut result[piece.start..][..piece.len];
+                match piece.place {
+                    Some(place) => self.tensors.read(place, piece.len, |own| fold.apply(part, own, pass))?,
+                    None => fold.apply(part, &vec![0; piece.len], pass),
                 }
             }
         }

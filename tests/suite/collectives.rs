@@ -159,6 +159,39 @@ fn a_repeated_call_creates_no_buffer_and_staging_is_bounded() {
         .unwrap();
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "measures the whole process, so it runs alone; scripts/stress runs it"]
+fn peak_memory_of_a_256_mib_all_reduce() {
+    const PART: usize = 1 << 17;
+    let mebibytes = |field: &str| {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    };
+    let figures = job().run_threads(2, |comm| {
+        let gpu = fresh_gpu();
+        let (mut data, mut device) = (gpu.zeros::<u64>(256 * PART)?, comm.device(&gpu));
+        for start in (0..data.len()).step_by(PART) {
+            data.view_mut(start..start + PART)?.write(&vec![start as u64; PART])?;
+            // This also compiles the shader, whose memory is not staging.
+            comm.device(&gpu).all_reduce(data.view_mut(start..start + 4)?, ReduceOp::Sum)?;
+        }
+        device.synchronize().and_then(|()| comm.barrier())?;
+        let before = mebibytes("VmRSS:");
+        comm.barrier()?;
+        device.all_reduce(&mut data, ReduceOp::Sum)?;
+        device.synchronize().and_then(|()| comm.barrier())?;
+        let peak = mebibytes("VmHWM:");
+        comm.barrier()?;
+        let expected = |index: usize| (index / PART * PART * if index % PART < 4 { 4 } else { 2 }) as u64;
+        assert!(data.to_vec()?.into_iter().eq((0..data.len()).map(expected)));
+        Ok((before, peak))
+    });
+    let (before, peak) = figures.unwrap()[0];
+    println!("two ranks: {before} MiB before the call, {peak} MiB at its peak");
+    assert!(peak - before < 2 * 32);
+}
+
 #[test]
 fn a_collective_is_ordered_with_the_queue() {
     for (len, host_fold) in [(3, false), (100_000, false), (100_000, true)] {
