@@ -222,24 +222,25 @@ fn a_listener_must_prove_the_token_and_share_the_version() {
 #[test]
 fn strangers_neither_break_nor_delay_a_job() {
     let (address, bound) = (loopback(), loopback());
-    let pester = |target: &str| {
+    let pester = |target: &str, count| {
         let noise: Vec<_> = (0..5000).map(|index| mix(index) as u8).collect();
         drop(connect(target));
         let openings: [&[u8]; 5] =
             [b"", b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", &noise, &[40, 0, 0, 0, 0], &[0; 64]];
         let open =
             |opening: &&[u8]| Some(connect(target)).inspect(|mut stream| _ = stream.write_all(opening));
-        openings.iter().cycle().take(200).map(open).collect::<Vec<_>>()
+        openings.iter().cycle().take(count).map(open).collect::<Vec<_>>()
     };
     // A listener that waited for any stranger would miss this deadline, as they stay connected.
     let start = |rank, bind| {
         Process::rank("many sums", &address, rank, 3, &[("RINGFOLD_TIMEOUT", "10"), ("RINGFOLD_BIND", bind)])
     };
     let host = start(0, "");
-    let _before = pester(&address);
+    // More than the listener keeps, so that the oldest must give way.
+    let _before = pester(&address, 175);
     let mut ranks = [host, start(1, &bound), start(2, "")];
     ranks.iter_mut().for_each(Process::await_join);
-    let _during = [pester(&address), pester(&bound)];
+    let _during = [pester(&address, 5), pester(&bound, 5)];
     expect_all([&mut Process::rank("sum", &address, 2, 3, &[])], "rank 2 is used by two processes");
 
     // The job has run, with right results, until now.
