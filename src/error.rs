@@ -111,7 +111,7 @@ pub enum Error {
     #[error(
         "ranks disagree on the {field}: rank {rank} called {call}, but rank {other_rank} called {other_call}"
     )]
-    Mismatch { field: &'static str, rank: usize, call: String, other_rank: usize, other_call: String },
+    CallMismatch { field: &'static str, rank: usize, call: String, other_rank: usize, other_call: String },
     /// Another rank had a bad argument. Nothing was written, and the communicator still works.
     #[error("rank {rank} refused the call: {reason}")]
     PeerRefused { rank: usize, reason: String },

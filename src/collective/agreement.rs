@@ -61,7 +61,7 @@ impl Agreement {
         // second exchange, all know.
         let (offer, block) = (Offer { payload_kind: NOTHING, ..offer }, Self::block(endpoint));
         let _ = Self::exchange(endpoint, group, offer, block).and_then(|_| endpoint.flush());
-        Err(Error::Mismatch {
+        Err(Error::CallMismatch {
             field,
             rank: group.members[0],
             call: first.to_string(),
@@ -93,7 +93,7 @@ impl Agreement {
                 // Ranks in different groups follow different patterns, so they stop here.
                 if theirs.signature.group != offer.signature.group {
                     let (call, other_call) = (offer.signature.to_string(), theirs.signature.to_string());
-                    return Err(Error::Mismatch {
+                    return Err(Error::CallMismatch {
                         field: "group",
                         rank: group.members[group.rank],
                         call,

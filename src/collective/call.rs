@@ -4,9 +4,10 @@ use super::{
     agreement::{Agreement, NOTHING, Offer, REFUSAL, SOURCE},
     communicator::Group,
     endpoint::Endpoint,
-    executor::{Executor, Memory},
+    executor::Executor,
     job::Settings,
     layout::Layout,
+    memory::Memory,
     request::Call,
     signature::Signature,
 };

@@ -14,7 +14,7 @@ use super::{
     job::Settings,
     signature::{Signature, hash_numbers},
 };
-use crate::{Algorithm, Error, Gpu, Result, Transport, schedule::Collective};
+use crate::{Algorithm, Error, Gpu, Result, schedule::Collective, transport::Carrier};
 
 /// One rank's way to talk to a group of ranks, with the collectives over host memory.
 ///
@@ -41,7 +41,7 @@ use crate::{Algorithm, Error, Gpu, Result, Transport, schedule::Collective};
 ///
 /// - **Bad arguments** on any rank fail the call on all of them, and nothing is written. That rank
 ///   gets the cause and the others [`Error::PeerRefused`]. The communicator still works.
-/// - **Anything else ends the job**, in every group: [`Error::Mismatch`], [`Error::PeerFailed`],
+/// - **Anything else ends the job**, in every group: [`Error::CallMismatch`], [`Error::PeerFailed`],
 ///   [`Error::PeerLeft`], [`Error::Timeout`], [`Error::Aborted`] or a failed device. The destination
 ///   then holds anything, a separate source is intact, and later calls give [`Error::Closed`].
 #[derive(Clone)]
@@ -69,7 +69,7 @@ pub(super) struct Group {
 }
 
 impl Communicator {
-    pub(super) fn new(transport: Box<dyn Transport>, settings: Settings) -> Self {
+    pub(super) fn new(transport: Box<dyn Carrier>, settings: Settings) -> Self {
         let group = Group {
             members: (0..transport.size()).collect(),
             rank: transport.rank(),

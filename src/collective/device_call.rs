@@ -7,11 +7,12 @@ use wgpu::BufferUsages;
 use super::{
     Communicator,
     device_memory::{DeviceMemory, Staging},
-    executor::{Memory, Output, Work},
-    host_memory::{HostMemory, Spans},
+    host_memory::HostMemory,
+    memory::{Memory, Output, Work},
     pace::Pace,
     request::{Call, Request},
     signature::hash_numbers,
+    spans::Spans,
 };
 use crate::{
     DeviceOp, Gpu, Result, View, ViewMut,

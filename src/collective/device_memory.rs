@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    executor::{Memory, Output, Work},
-    host_memory::Spans,
+    memory::{Memory, Output, Work},
     pace::Pace,
+    spans::Spans,
 };
 use crate::{
     Result,
@@ -46,7 +46,7 @@ struct Regions {
 
 impl Regions {
     fn new(work: &Work<'_>, spans: &Spans<'_>) -> Self {
-        let Task { step, source, store, len } = work.task;
+        let Task { step, source, len, .. } = work.task;
         let own = || {
             work.call
                 .source
@@ -54,7 +54,7 @@ impl Regions {
                 .filter(|_| step.inputs.contains(&Input::Own))
                 .map(|place| spans.source(place, len))
         };
-        let stored = || work.call.target.contiguous(store?, len).map(|place| spans.target(place, len));
+        let stored = || work.target().map(|place| spans.target(place, len));
         // A custom record's offset must be a multiple of its size.
         let anchor = own().or_else(stored).filter(|_| step.is_move() || work.call.commutes());
         let phase = anchor.map_or(0, |span| span.offset % VECTOR_BYTES as u64);
@@ -155,7 +155,8 @@ impl<'a> Recorder<'a, '_, '_> {
 
     fn fold(&mut self, fold: &DeviceFold) -> Result<Span<'a>> {
         let work = self.work;
-        if let Some((other, pass, place)) = work.in_place() {
+        if let (true, Some((other, pass)), Some(place)) = (work.call.in_place, work.onto_own(), work.target())
+        {
             let (own, message) = (self.spans.target(place, work.task.len), self.readable(other)?);
             return fold.record(self.commands, own, message, pass, work.exact).map(|()| own);
         }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Error, Result, Transport, schedule::WINDOW};
+use crate::{Error, Result, schedule::WINDOW, transport::Carrier};
 
 /// A wait spins for this long, then yields the core until `YIELD`, and then sleeps.
 const SPIN: Duration = Duration::from_micros(2);
@@ -43,7 +43,7 @@ impl AbortHandle {
 }
 
 pub(super) struct Endpoint {
-    transport: Option<Box<dyn Transport>>,
+    transport: Option<Box<dyn Carrier>>,
     rank: usize,
     timeout: Duration,
     pub abort: AbortHandle,
@@ -59,7 +59,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(transport: Box<dyn Transport>, timeout: Duration) -> Self {
+    pub(super) fn new(transport: Box<dyn Carrier>, timeout: Duration) -> Self {
         Self {
             rank: transport.rank(),
             transport: Some(transport),
@@ -73,11 +73,40 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn transport(&mut self) -> Result<&mut (dyn Transport + 'static)> {
+    pub(super) fn transport(&mut self) -> Result<&mut (dyn Carrier + 'static)> {
         let cause = &self.failure;
         self.transport.as_deref_mut().ok_or_else(|| Error::Closed {
             cause: Box::new(cause.clone().unwrap_or(Error::PeerLeft { rank: self.rank })),
         })
+    }
+
+    /// Makes one attempt on the link to `peer`. A caller's transport may not say whose link failed.
+    pub(super) fn with_peer<R>(
+        &mut self,
+        peer: usize,
+        attempt: impl FnOnce(&mut dyn Carrier) -> Result<R>,
+    ) -> Result<R> {
+        attempt(self.transport()?).map_err(|error| match error {
+            Error::Other(cause) => Error::transport(format!("the link to rank {peer} failed: {cause}")),
+            error => error,
+        })
+    }
+
+    /// Makes one attempt to receive `len` bytes. `attempt` returns the length of what came.
+    pub(super) fn receive(
+        &mut self,
+        peer: usize,
+        len: usize,
+        attempt: impl FnOnce(&mut dyn Carrier) -> Result<Option<usize>>,
+    ) -> Result<bool> {
+        match self.with_peer(peer, attempt)? {
+            None => Ok(false),
+            Some(came) if came == len => self.progressed().map(|()| true),
+            Some(came) => Err(Error::PeerFailed {
+                rank: peer,
+                reason: format!("it sent {came} bytes where {len} were due"),
+            }),
+        }
     }
 
     /// Ends the job for everyone.
@@ -153,9 +182,9 @@ impl Endpoint {
     pub(super) fn until(
         &mut self,
         peer: usize,
-        mut attempt: impl FnMut(&mut dyn Transport) -> Result<bool>,
+        mut attempt: impl FnMut(&mut dyn Carrier) -> Result<bool>,
     ) -> Result<()> {
-        while !attempt(self.transport()?)? {
+        while !self.with_peer(peer, &mut attempt)? {
             self.wait_for_peer(peer)?;
         }
         self.progressed()

@@ -9,80 +9,17 @@ use super::{
     agreement::Agreement,
     communicator::Group,
     endpoint::{Endpoint, SLICE},
-    pace::Pace,
+    memory::{Memory, Output, Work},
     request::Call,
 };
 use crate::{
-    Error, Result,
-    reduce::Pass,
+    Result,
     schedule::{Input, Step, Task, WINDOW},
+    transport::Carrier,
 };
 
 /// How long to wait for the device when a message may arrive meanwhile.
 const GLANCE: Duration = Duration::from_micros(250);
-
-/// One task, and what a memory needs to know to do it.
-#[derive(Clone, Copy)]
-pub(super) struct Work<'a> {
-    pub call: &'a Call,
-    pub task: Task<'a>,
-    pub slot: usize,
-    pub ranks: usize,
-    /// Floats must come out the same on every driver.
-    pub exact: bool,
-}
-
-impl Work<'_> {
-    /// The pass that folds input `index` into those before it; 0 for an input that is alone.
-    pub(super) fn pass(&self, index: usize) -> Pass {
-        let inputs = &self.task.step.inputs;
-        Pass {
-            raw_dst: index <= 1 && inputs[0].is_raw(),
-            raw_src: inputs[index].is_raw(),
-            finish: self.task.step.finish && index + 1 == inputs.len(),
-            alone: index == 0,
-            ranks: self.ranks as u32,
-        }
-    }
-
-    /// If the task can fold a message straight into its own bytes: which input that is, the pass, and
-    /// the tensor and offset.
-    pub(super) fn in_place(&self) -> Option<(usize, Pass, (usize, usize))> {
-        let Task { step, source, store, len } = self.task;
-        let possible =
-            self.call.in_place && self.call.commutes() && step.inputs.len() == 2 && store == Some(source);
-        let other = step.inputs.iter().position(|input| *input != Input::Own).filter(|_| possible)?;
-        let pass = Pass { raw_dst: true, raw_src: step.inputs[other].is_raw(), ..self.pass(1) };
-        Some((other, pass, self.call.source.contiguous(source, len)?))
-    }
-}
-
-/// Where a task's result can be sent from.
-#[derive(Clone, Copy)]
-pub(super) enum Output {
-    FirstMessage,
-    Memory,
-}
-
-pub(super) trait Memory {
-    /// `None` if the transport's pace suits it.
-    fn pace(&self) -> Option<Pace>;
-
-    /// Whether the slot's last task is done, so that its output can be read and another can start.
-    fn is_ready(&mut self, _slot: usize) -> Result<bool> {
-        Ok(true)
-    }
-
-    fn wait(&mut self, _slot: usize, _timeout: Duration) -> Result<()> {
-        Ok(())
-    }
-
-    /// Starts a task. `messages` has one entry an input; that of `Input::Own` is free to use.
-    fn start(&mut self, work: &Work<'_>, messages: &mut [Vec<u8>]) -> Result<Output>;
-
-    /// Lends the result of a task that returned [`Output::Memory`].
-    fn lend<R>(&mut self, work: &Work<'_>, read: impl FnOnce(&[u8]) -> R) -> Result<R>;
-}
 
 pub(super) struct Executor<'a, M> {
     pub endpoint: &'a mut Endpoint,
@@ -125,14 +62,14 @@ impl<'a, M: Memory> Executor<'a, M> {
             let mut starting = None;
             if let Some(&(index, task)) = tasks.peek().filter(|_| sending.len() < WINDOW) {
                 let work = self.work(task, index % WINDOW);
-                let messages = &mut messages[work.slot];
-                starting = self.receive(&work, messages, &mut received)?;
-                if starting.is_none() {
-                    let output = self.memory.start(&work, &mut messages[..received])?;
-                    sending.push_back(Sending { work, output, sent: 0 });
-                    (_, received) = (tasks.next(), 0);
-                    self.endpoint.progressed()?;
-                    continue;
+                match self.start(&work, &mut messages[work.slot], &mut received)? {
+                    Err(blocked) => starting = Some(blocked),
+                    Ok(output) => {
+                        sending.push_back(Sending { work, output, sent: 0 });
+                        (_, received) = (tasks.next(), 0);
+                        self.endpoint.progressed()?;
+                        continue;
+                    }
                 }
             }
             match (finishing, starting) {
@@ -191,14 +128,28 @@ impl<'a, M: Memory> Executor<'a, M> {
         self.memory.wait(slot, timeout)
     }
 
-    fn receive(
+    /// Starts a task once its messages have come. `received` counts the inputs that are at hand.
+    fn start(
         &mut self,
         work: &Work<'_>,
         messages: &mut Vec<Vec<u8>>,
         received: &mut usize,
-    ) -> Result<Option<Blocked>> {
+    ) -> Result<Result<Output, Blocked>> {
         let Task { step, source, len, .. } = work.task;
         messages.resize_with(messages.len().max(step.inputs.len()), Vec::new);
+        if let Some(member) = step.inputs.iter().find_map(|input| input.peer())
+            && let Some(mut landing) = self.memory.landing(work)
+        {
+            let Some(gathered) = self.gathered else {
+                let peer = self.group.members[member];
+                let arrived = self
+                    .endpoint
+                    .receive(peer, len, |carrier| landing.receive(carrier, peer, &mut messages[0]))?;
+                return Ok(if arrived { Ok(Output::Memory) } else { Err(Blocked::Peer(peer)) });
+            };
+            landing.take(&gathered.payload(member)[source..source + len]);
+            return Ok(Ok(Output::Memory));
+        }
         while let Some(input) = step.inputs.get(*received) {
             let message = &mut messages[*received];
             match (input.peer(), self.gathered) {
@@ -208,33 +159,42 @@ impl<'a, M: Memory> Executor<'a, M> {
                 }
                 (Some(member), None) => {
                     let peer = self.group.members[member];
-                    if !self.endpoint.transport()?.try_recv(peer, message)? {
-                        return Ok(Some(Blocked::Peer(peer)));
+                    let attempt = |carrier: &mut dyn Carrier| {
+                        Ok(carrier.try_recv(peer, message)?.then_some(message.len()))
+                    };
+                    if !self.endpoint.receive(peer, len, attempt)? {
+                        return Ok(Err(Blocked::Peer(peer)));
                     }
-                    if message.len() != len {
-                        return Err(Error::PeerFailed {
-                            rank: peer,
-                            reason: format!("it sent {} bytes where {len} were due", message.len()),
-                        });
-                    }
-                    self.endpoint.progressed()?;
                 }
             }
             *received += 1;
         }
-        Ok((!self.memory.is_ready(work.slot)?).then_some(Blocked::Slot(work.slot)))
+        if !self.memory.is_ready(work.slot)? {
+            return Ok(Err(Blocked::Slot(work.slot)));
+        }
+        self.memory.start(work, &mut messages[..*received]).map(Ok)
     }
 
     fn send(&mut self, sending: &mut Sending<'_>, messages: &[Vec<u8>]) -> Result<Option<Blocked>> {
         let Sending { work, output, sent } = sending;
         while let Some(&member) = work.task.step.send.get(*sent) {
-            let (peer, transport) = (self.group.members[member], self.endpoint.transport()?);
+            let (peer, endpoint) = (self.group.members[member], &mut *self.endpoint);
             let taken = match output {
-                Output::FirstMessage => transport.try_send(peer, &messages[0])?,
+                Output::FirstMessage => {
+                    endpoint.with_peer(peer, |carrier| carrier.try_send(peer, &messages[0]))?
+                }
                 Output::Memory if !self.memory.is_ready(work.slot)? => {
                     return Ok(Some(Blocked::Slot(work.slot)));
                 }
-                Output::Memory => self.memory.lend(work, |bytes| transport.try_send(peer, bytes))??,
+                Output::Memory if self.memory.stays_put() => self.memory.lend(work, |bytes| {
+                    // SAFETY: a call ends by flushing the transport or by dropping it. Until then, these bytes
+                    // are written only with a result that the peer helped make, after it read them; the
+                    // symbolic test checks that of every schedule.
+                    endpoint.with_peer(peer, |carrier| unsafe { carrier.try_lend(peer, bytes) })
+                })??,
+                Output::Memory => self.memory.lend(work, |bytes| {
+                    endpoint.with_peer(peer, |carrier| carrier.try_send(peer, bytes))
+                })??,
             };
             if !taken {
                 return Ok(Some(Blocked::Peer(peer)));

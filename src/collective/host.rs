@@ -4,8 +4,9 @@ use bytemuck::Pod;
 
 use super::{
     Communicator, ShardLayout,
-    host_memory::{HostMemory, Slices},
+    host_memory::HostMemory,
     request::{Call, Request},
+    slices::{SliceMemory, Slices},
 };
 use crate::{HostOp, Result, element::Item, error::reserve, schedule::Collective};
 
@@ -117,18 +118,15 @@ impl Communicator {
         op: Option<HostOp<T>>,
         sources: impl IntoIterator<Item = &'a [T]>,
         targets: impl IntoIterator<Item = &'a mut [T]>,
-    ) -> Result<(Call, HostMemory<Slices<'a>>)> {
-        let tensors = Slices {
-            sources: sources.into_iter().map(bytemuck::cast_slice).collect(),
-            targets: targets.into_iter().map(bytemuck::cast_slice_mut).collect(),
-        };
-        let fold = op.as_ref().map(HostOp::for_host).transpose()?;
-        let (sources, targets) = (
-            tensors.sources.iter().map(|bytes| bytes.len()),
-            tensors.targets.iter().map(|bytes| bytes.len()),
+    ) -> Result<(Call, SliceMemory<'a>)> {
+        let tensors = Slices::new(
+            sources.into_iter().map(bytemuck::cast_slice),
+            targets.into_iter().map(bytemuck::cast_slice_mut),
         );
+        let fold = op.as_ref().map(HostOp::for_host).transpose()?;
+        let (sources, targets) = tensors.sizes();
         let call =
             request.check(&self.group, Item::of::<T>(), op.as_ref().map(|op| &op.name), sources, targets)?;
-        Ok((call, HostMemory { tensors, fold }))
+        Ok((call, SliceMemory(HostMemory { tensors, fold })))
     }
 }

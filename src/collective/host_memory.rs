@@ -1,109 +1,26 @@
 //! Doing tasks on the CPU, over host slices or over device buffers.
 
-use wgpu::BufferUsages;
-
 use super::{
-    executor::{Memory, Output, Work},
+    layout::Place,
+    memory::{Memory, Output, Work},
     pace::Pace,
 };
 use crate::{
-    Gpu, Result,
-    gpu::Span,
-    reduce::HostFold,
+    Result,
+    reduce::{HostFold, MAX_RECORD_BYTES},
     schedule::{Input, Task},
 };
+
+/// What padding reads as. No element that is folded is longer.
+const ZEROS: &[u8] = &[0; MAX_RECORD_BYTES as usize];
 
 /// How the CPU reaches the tensors of a call.
 pub(super) trait Tensors {
     /// Whether reading is free, so that it can be left until a send has room.
     fn lends(&self) -> bool;
 
-    fn read<R>(&mut self, place: (usize, usize), len: usize, read: impl FnOnce(&[u8]) -> R) -> Result<R>;
-    fn write(&mut self, place: (usize, usize), bytes: &[u8]) -> Result<()>;
-    fn target_mut(&mut self, place: (usize, usize), len: usize) -> Option<&mut [u8]>;
-}
-
-/// Without sources, the targets are the sources too.
-pub(super) struct Slices<'a> {
-    pub sources: Vec<&'a [u8]>,
-    pub targets: Vec<&'a mut [u8]>,
-}
-
-impl Tensors for Slices<'_> {
-    fn lends(&self) -> bool {
-        true
-    }
-
-    fn read<R>(
-        &mut self,
-        (tensor, offset): (usize, usize),
-        len: usize,
-        read: impl FnOnce(&[u8]) -> R,
-    ) -> Result<R> {
-        let whole = self.sources.get(tensor).copied().unwrap_or_else(|| self.targets[tensor]);
-        Ok(read(&whole[offset..offset + len]))
-    }
-
-    fn write(&mut self, (tensor, offset): (usize, usize), bytes: &[u8]) -> Result<()> {
-        self.targets[tensor][offset..offset + bytes.len()].copy_from_slice(bytes);
-        Ok(())
-    }
-
-    fn target_mut(&mut self, (tensor, offset): (usize, usize), len: usize) -> Option<&mut [u8]> {
-        Some(&mut self.targets[tensor][offset..offset + len])
-    }
-}
-
-/// The device buffers of a call. Without sources, the targets are the sources too.
-pub(super) struct Spans<'a> {
-    pub gpu: &'a Gpu,
-    pub sources: Vec<Span<'a>>,
-    pub targets: Vec<Span<'a>>,
-}
-
-impl<'a> Spans<'a> {
-    fn all_sources(&self) -> &[Span<'a>] {
-        if self.sources.is_empty() { &self.targets } else { &self.sources }
-    }
-
-    pub(super) fn source(&self, (tensor, offset): (usize, usize), len: usize) -> Span<'a> {
-        self.all_sources()[tensor].part(offset as u64, len as u64)
-    }
-
-    pub(super) fn target(&self, (tensor, offset): (usize, usize), len: usize) -> Span<'a> {
-        self.targets[tensor].part(offset as u64, len as u64)
-    }
-}
-
-/// Buffers are mapped where they allow it, and staged otherwise.
-impl Tensors for Spans<'_> {
-    fn lends(&self) -> bool {
-        self.all_sources().first().is_some_and(|span| span.buffer.usage().contains(BufferUsages::MAP_READ))
-    }
-
-    fn read<R>(&mut self, place: (usize, usize), len: usize, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let span = self.source(place, len);
-        if span.buffer.usage().contains(BufferUsages::MAP_READ) {
-            return self.gpu.map_and_read(span, read);
-        }
-        let mut copy = Vec::with_capacity(len);
-        self.gpu.read(span, false, &mut |bytes| copy.extend_from_slice(bytes))?;
-        Ok(read(&copy))
-    }
-
-    fn write(&mut self, place: (usize, usize), bytes: &[u8]) -> Result<()> {
-        let span = self.target(place, bytes.len());
-        if span.buffer.usage().contains(BufferUsages::MAP_WRITE) {
-            return self.gpu.map_and_write(span, bytes);
-        }
-        // wgpu stages each write in memory of its own, which only finishing it frees.
-        self.gpu.write(span, bytes).and_then(|()| self.gpu.finish_writes())
-    }
-
-    fn target_mut(&mut self, _: (usize, usize), _: usize) -> Option<&mut [u8]> {
-        // A mapping can be read or written, never both.
-        None
-    }
+    fn read<R>(&mut self, place: Place, len: usize, read: impl FnOnce(&[u8]) -> R) -> Result<R>;
+    fn write(&mut self, place: Place, bytes: &[u8]) -> Result<()>;
 }
 
 pub(super) struct HostMemory<T> {
@@ -137,7 +54,7 @@ impl<T: Tensors> HostMemory<T> {
     /// Leaves the fold of all inputs in the first message.
     fn fold(&mut self, work: &Work<'_>, fold: &HostFold, messages: &mut [Vec<u8>]) -> Result<()> {
         let Task { step, source, len, .. } = work.task;
-        let [result, others @ ..] = messages else { return Ok(()) };
+        let ([result, others @ ..], size) = (messages, work.call.item.size()) else { return Ok(()) };
         if others.is_empty() {
             fold.apply(result, &[], work.pass(0));
         }
@@ -151,7 +68,9 @@ impl<T: Tensors> HostMemory<T> {
                 let part = &mut result[piece.start..][..piece.len];
                 match piece.place {
                     Some(place) => self.tensors.read(place, piece.len, |own| fold.apply(part, own, pass))?,
-                    None => fold.apply(part, &vec![0; piece.len], pass),
+
+                    None => (part.chunks_mut(ZEROS.len() / size * size))
+                        .for_each(|part| fold.apply(part, &ZEROS[..part.len()], pass)),
                 }
             }
         }
@@ -166,12 +85,6 @@ impl<T: Tensors> Memory for HostMemory<T> {
 
     fn start(&mut self, work: &Work<'_>, messages: &mut [Vec<u8>]) -> Result<Output> {
         let Task { step, source, store, len } = work.task;
-        if let (Some(fold), Some((other, pass, place))) = (&self.fold, work.in_place())
-            && let Some(own) = self.tensors.target_mut(place, len)
-        {
-            fold.apply(own, &messages[other], pass);
-            return Ok(Output::Memory);
-        }
         if step.inputs[0] == Input::Own {
             if step.is_move()
                 && store.is_none()

@@ -13,7 +13,7 @@ use crate::{
     Error, Result, TcpOptions, Transport,
     error::check_limit,
     transport::{
-        MAX_RANKS,
+        Carrier, MAX_RANKS,
         launcher::{Environment, process_environment},
         tcp::TcpTransport,
         threads::Hub,
@@ -163,10 +163,11 @@ impl Job {
     /// [`Error::DuplicateRank`], [`Error::SettingMismatch`] or [`Error::Transport`].
     pub fn join_tcp(&self, options: &TcpOptions) -> Result<Communicator> {
         check_rank(options.rank, options.size)?;
+        let settings = self.settings()?;
         if options.size == 1 {
-            return self.join_transport(Hub::new(1).join(0));
+            return start(Hub::new(1).join(0), settings);
         }
-        self.join_transport(TcpTransport::join(options, self.settings()?.timeout, self.segment_bytes)?)
+        start(TcpTransport::join(options, settings.timeout, self.segment_bytes)?, settings)
     }
 
     /// Joins `MPI_COMM_WORLD`. If MPI is not running, this starts it at `MPI_THREAD_FUNNELED`, and
@@ -177,7 +178,8 @@ impl Job {
     /// [`Error::Transport`], [`Error::Timeout`] or [`Error::SettingMismatch`].
     #[cfg(feature = "mpi")]
     pub fn join_mpi(&self) -> Result<Communicator> {
-        self.join_transport(MpiTransport::world(self.settings()?.timeout, self.segment_bytes)?)
+        let settings = self.settings()?;
+        start(MpiTransport::world(settings.timeout, self.segment_bytes)?, settings)
     }
 
     /// Works on a duplicate of the application's communicator, and never finalizes MPI. Every rank of
@@ -191,7 +193,8 @@ impl Job {
     /// As [`join_mpi`](Self::join_mpi).
     #[cfg(feature = "mpi")]
     pub fn adopt_mpi(&self, comm: &impl mpi::topology::Communicator) -> Result<Communicator> {
-        self.join_transport(MpiTransport::adopt(comm.as_raw(), self.settings()?.timeout, self.segment_bytes)?)
+        let settings = self.settings()?;
+        start(MpiTransport::adopt(comm.as_raw(), settings.timeout, self.segment_bytes)?, settings)
     }
 
     /// Joins a job over a transport of your own.
@@ -199,8 +202,7 @@ impl Job {
     /// # Errors
     /// [`Error::InvalidArgument`] or [`Error::LimitExceeded`] for a bad rank, size or option.
     pub fn join_transport(&self, transport: impl Transport + 'static) -> Result<Communicator> {
-        check_rank(transport.rank(), transport.size())?;
-        Ok(Communicator::new(Box::new(transport), self.settings()?))
+        start(Box::new(transport) as Box<dyn Transport>, self.settings()?)
     }
 
     fn settings(&self) -> Result<Settings> {
@@ -227,6 +229,11 @@ impl Job {
             host_pace: Pace::PROCESSES,
         })
     }
+}
+
+fn start(carrier: impl Carrier + 'static, settings: Settings) -> Result<Communicator> {
+    check_rank(carrier.rank(), carrier.size())?;
+    Ok(Communicator::new(Box::new(carrier), settings))
 }
 
 fn check_rank(rank: usize, size: usize) -> Result<()> {

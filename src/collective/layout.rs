@@ -1,13 +1,15 @@
 //! Several tensors, and padding, seen as one run of bytes. Fusion and shards need no packed copy.
 
+/// A tensor, and an offset in it.
+pub(super) type Place = (usize, usize);
+
 /// A run of bytes: of one tensor, or of padding, which reads as zeros and ignores writes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Piece {
     /// Where it starts, in the layout or in the range that was asked for.
     pub start: usize,
     pub len: usize,
-    /// The tensor, and the offset in it.
-    pub place: Option<(usize, usize)>,
+    pub place: Option<Place>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -21,7 +23,7 @@ impl Layout {
         layout
     }
 
-    pub(super) fn push(&mut self, len: usize, place: Option<(usize, usize)>) {
+    pub(super) fn push(&mut self, len: usize, place: Option<Place>) {
         if len > 0 {
             self.0.push(Piece { start: self.len(), len, place });
         }
@@ -45,7 +47,7 @@ impl Layout {
     }
 
     /// The tensor and offset, if these bytes are all in one tensor.
-    pub(super) fn contiguous(&self, start: usize, len: usize) -> Option<(usize, usize)> {
+    pub(super) fn contiguous(&self, start: usize, len: usize) -> Option<Place> {
         self.pieces(start, len).next().filter(|piece| piece.len == len)?.place
     }
 }

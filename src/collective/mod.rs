@@ -12,10 +12,13 @@ mod host;
 mod host_memory;
 mod job;
 mod layout;
+mod memory;
 mod pace;
 mod request;
 mod shard;
 mod signature;
+mod slices;
+mod spans;
 
 pub use communicator::Communicator;
 pub use device::DeviceCommunicator;

@@ -44,6 +44,21 @@ impl HostFold {
 }
 
 pub(super) fn zip<T: Pod>(dst: &mut [u8], src: &[u8], combine: impl Fn(T, T) -> T) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide<T: Pod>(dst: &mut [u8], src: &[u8], combine: impl Fn(T, T) -> T) {
+            zip_loop(dst, src, combine);
+        }
+        // SAFETY: this CPU has AVX2.
+        return unsafe { wide(dst, src, combine) };
+    }
+    zip_loop(dst, src, combine);
+}
+
+/// Inlined, so that it is compiled with its caller's instructions.
+#[inline(always)]
+fn zip_loop<T: Pod>(dst: &mut [u8], src: &[u8], combine: impl Fn(T, T) -> T) {
     for (a, b) in dst.chunks_exact_mut(size_of::<T>()).zip(src.chunks_exact(size_of::<T>())) {
         let result = combine(bytemuck::pod_read_unaligned(a), bytemuck::pod_read_unaligned(b));
         a.copy_from_slice(bytemuck::bytes_of(&result));

@@ -11,8 +11,8 @@ pub(crate) mod variant;
 
 pub(crate) use device::{DeviceFold, copy};
 pub(crate) use host::HostFold;
-pub(crate) use operator::OpName;
 pub use operator::{DeviceOp, HostOp};
+pub(crate) use operator::{MAX_RECORD_BYTES, OpName};
 
 /// Which parts of an operator one `dst = op(dst, src)` applies.
 #[derive(Clone, Copy, Debug, Default)]

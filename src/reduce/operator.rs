@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The largest record that a custom operator folds.
-pub(super) const MAX_RECORD_BYTES: u64 = 1024;
+pub(crate) const MAX_RECORD_BYTES: u64 = 1024;
 
 /// What ranks compare to know that they apply the same operator.
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! Moving bytes between ranks: threads, TCP and MPI.
 
+mod carrier;
 pub(crate) mod launcher;
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
@@ -8,6 +9,7 @@ pub(crate) mod threads;
 
 use std::time::Duration;
 
+pub(crate) use self::carrier::Carrier;
 use crate::Result;
 
 /// The most ranks in a job.
@@ -110,6 +112,40 @@ pub trait Transport {
     /// their neighbours drop out, and name those neighbours instead of the culprit.
     fn abort(&mut self, culprit: usize, reason: &str) {
         let _ = (culprit, reason);
+    }
+}
+
+impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn rank(&self) -> usize {
+        (**self).rank()
+    }
+
+    fn size(&self) -> usize {
+        (**self).size()
+    }
+
+    fn local_rank(&self) -> usize {
+        (**self).local_rank()
+    }
+
+    fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool> {
+        (**self).try_send(to, message)
+    }
+
+    fn try_recv(&mut self, from: usize, message: &mut Vec<u8>) -> Result<bool> {
+        (**self).try_recv(from, message)
+    }
+
+    fn flush(&mut self) -> Result<Option<usize>> {
+        (**self).flush()
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        (**self).wait(timeout)
+    }
+
+    fn abort(&mut self, culprit: usize, reason: &str) {
+        (**self).abort(culprit, reason);
     }
 }
 

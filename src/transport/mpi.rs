@@ -15,7 +15,7 @@ use std::{
 
 use mpi::ffi::{self, MPI_Comm, MPI_Request, MPI_Status};
 
-use super::{MAX_MESSAGE_BYTES, Transport, WIRE_VERSION, brief};
+use super::{Carrier, MAX_MESSAGE_BYTES, Transport, WIRE_VERSION, brief};
 use crate::{Error, Result, error::check_limit};
 
 const DATA: c_int = 0;
@@ -367,6 +367,8 @@ impl Transport for MpiTransport {
         self.note_failure(&notice);
     }
 }
+
+impl Carrier for MpiTransport {}
 
 impl Drop for MpiTransport {
     fn drop(&mut self) {

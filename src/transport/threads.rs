@@ -2,19 +2,32 @@
 
 use std::{
     collections::VecDeque,
+    ptr::NonNull,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread::{self, Thread},
     time::Duration,
 };
 
-use super::Transport;
+use super::{Carrier, Transport};
 use crate::{Error, Result};
 
 /// Messages that wait on one link, and emptied vectors that a rank keeps for its next sends.
 const QUEUE: usize = 4;
+
+/// A shorter message is copied, which costs its sender less than waiting for it to be read.
+const SHORTEST_LOAN: usize = 8 << 10;
+
+enum Message {
+    Copied(Vec<u8>),
+    /// Bytes that are still in the sender's memory.
+    Lent(NonNull<[u8]>),
+}
+
+// SAFETY: a loan is only read, and only while its sender keeps it unchanged.
+unsafe impl Send for Message {}
 
 /// Aligned, so that two ranks never spin on one cache line.
 #[derive(Default)]
@@ -22,7 +35,9 @@ const QUEUE: usize = 4;
 struct Link {
     /// The length of `messages`, to be read without the lock.
     queued: AtomicUsize,
-    messages: Mutex<VecDeque<Vec<u8>>>,
+    messages: Mutex<VecDeque<Message>>,
+    /// Loans that have not been read to their end.
+    loans: AtomicUsize,
 }
 
 #[repr(align(128))]
@@ -32,6 +47,8 @@ struct Mailbox {
     spare: Mutex<Vec<Vec<u8>>>,
     thread: OnceLock<Thread>,
     left: AtomicBool,
+    /// Held to read this rank's loans, and set when it takes them all back.
+    recalled: RwLock<bool>,
 }
 
 pub(crate) struct Hub {
@@ -46,6 +63,7 @@ impl Hub {
             spare: Mutex::default(),
             thread: OnceLock::new(),
             left: AtomicBool::new(false),
+            recalled: RwLock::new(false),
         };
         Arc::new(Self { mailboxes: (0..ranks).map(mailbox).collect(), failure: OnceLock::new() })
     }
@@ -53,7 +71,7 @@ impl Hub {
     /// Must be called on the thread that will be the rank.
     pub(crate) fn join(self: &Arc<Self>, rank: usize) -> ThreadTransport {
         self.mailboxes[rank].thread.get_or_init(thread::current);
-        ThreadTransport { hub: self.clone(), rank }
+        ThreadTransport { hub: self.clone(), rank, borrowers: Vec::new() }
     }
 
     pub(crate) fn abort(&self, culprit: usize, reason: &str) {
@@ -84,9 +102,9 @@ impl Hub {
         (0..self.mailboxes.len()).for_each(|rank| self.wake(rank));
     }
 
-    /// The answer when a link is not ready: `false`, or an error if it never will be.
-    fn not_yet(&self, peer: usize, peer_left: bool) -> Result<bool> {
-        if peer_left { self.check().and(Err(Error::PeerLeft { rank: peer })) } else { Ok(false) }
+    /// For a link that is not ready: fails if it never will be.
+    fn check_peer(&self, peer: usize, peer_left: bool) -> Result<()> {
+        if peer_left { self.check().and(Err(Error::PeerLeft { rank: peer })) } else { Ok(()) }
     }
 }
 
@@ -97,6 +115,57 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct ThreadTransport {
     hub: Arc<Hub>,
     rank: usize,
+    /// The ranks that may still have loans from this one.
+    borrowers: Vec<usize>,
+}
+
+impl ThreadTransport {
+    fn push(&self, to: usize, message: impl FnOnce(&Link) -> Message) -> Result<bool> {
+        let (link, left) = (self.hub.link(self.rank, to), self.hub.mailboxes[to].left.load(SeqCst));
+        if left || link.queued.load(SeqCst) >= QUEUE {
+            return self.hub.check_peer(to, left).map(|()| false);
+        }
+        let message = message(link);
+        lock(&link.messages).push_back(message);
+        link.queued.fetch_add(1, SeqCst);
+        self.hub.wake(to);
+        Ok(true)
+    }
+
+    fn pop(&self, from: usize) -> Result<Option<Message>> {
+        // Read first: a rank that has left has queued all that it will.
+        let left = self.hub.mailboxes[from].left.load(SeqCst);
+        let link = self.hub.link(from, self.rank);
+        if link.queued.load(SeqCst) == 0 {
+            return self.hub.check_peer(from, left).map(|()| None);
+        }
+        let next = lock(&link.messages).pop_front();
+        if link.queued.fetch_sub(1, SeqCst) >= QUEUE {
+            self.hub.wake(from);
+        }
+        Ok(next)
+    }
+
+    fn read_loan(&self, from: usize, loan: NonNull<[u8]>, read: impl FnOnce(&[u8])) -> Result<()> {
+        let recalled = self.hub.mailboxes[from].recalled.read().unwrap_or_else(PoisonError::into_inner);
+        self.hub.check_peer(from, *recalled)?;
+        // SAFETY: the sender keeps the bytes until `loans` falls, or until it has recalled them, which
+        // waits for this lock.
+        read(unsafe { loan.as_ref() });
+        if self.hub.link(from, self.rank).loans.fetch_sub(1, SeqCst) == 1 {
+            self.hub.wake(from);
+        }
+        Ok(())
+    }
+
+    /// This core has read the vector last, so writing it here is cheapest. A rank that only receives
+    /// passes its surplus back.
+    fn recycle(&self, from: usize, emptied: Vec<u8>) {
+        let spares = [self.rank, from].into_iter().map(|rank| lock(&self.hub.mailboxes[rank].spare));
+        if let Some(mut spare) = { spares }.find(|spare| spare.len() < QUEUE) {
+            spare.push(emptied);
+        }
+    }
 }
 
 impl Transport for ThreadTransport {
@@ -109,41 +178,31 @@ impl Transport for ThreadTransport {
     }
 
     fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool> {
-        let (link, left) = (self.hub.link(self.rank, to), self.hub.mailboxes[to].left.load(SeqCst));
-        if left || link.queued.load(SeqCst) >= QUEUE {
-            return self.hub.not_yet(to, left);
-        }
-        let mut copy = lock(&self.hub.mailboxes[self.rank].spare).pop().unwrap_or_default();
-        copy.clear();
-        copy.extend_from_slice(message);
-        lock(&link.messages).push_back(copy);
-        link.queued.fetch_add(1, SeqCst);
-        self.hub.wake(to);
-        Ok(true)
+        self.push(to, |_| {
+            let mut copy = lock(&self.hub.mailboxes[self.rank].spare).pop().unwrap_or_default();
+            message.clone_into(&mut copy);
+            Message::Copied(copy)
+        })
     }
 
     fn try_recv(&mut self, from: usize, message: &mut Vec<u8>) -> Result<bool> {
-        // Read first: a rank that has left has queued all that it will.
-        let left = self.hub.mailboxes[from].left.load(SeqCst);
-        let link = self.hub.link(from, self.rank);
-        let Some(next) = (link.queued.load(SeqCst) > 0).then(|| lock(&link.messages).pop_front()).flatten()
-        else {
-            return self.hub.not_yet(from, left);
-        };
-        if link.queued.fetch_sub(1, SeqCst) >= QUEUE {
-            self.hub.wake(from);
-        }
-        // This core has read the old vector last, so writing it here is cheapest. A rank that only
-        // receives passes its surplus back.
-        let old = std::mem::replace(message, next);
-        let spares = [self.rank, from].into_iter().map(|rank| lock(&self.hub.mailboxes[rank].spare));
-        if let Some(mut spare) = { spares }.find(|spare| spare.len() < QUEUE) {
-            spare.push(old);
+        match self.pop(from)? {
+            None => return Ok(false),
+            Some(Message::Copied(next)) => self.recycle(from, std::mem::replace(message, next)),
+            Some(Message::Lent(loan)) => self.read_loan(from, loan, |bytes| bytes.clone_into(message))?,
         }
         Ok(true)
     }
 
     fn flush(&mut self) -> Result<Option<usize>> {
+        while let Some(&peer) = self.borrowers.last() {
+            // Read first: a rank that has left has read all that it will.
+            let left = self.hub.mailboxes[peer].left.load(SeqCst);
+            if self.hub.link(self.rank, peer).loans.load(SeqCst) > 0 {
+                return self.hub.check_peer(peer, left).map(|()| Some(peer));
+            }
+            self.borrowers.pop();
+        }
         Ok(None)
     }
 
@@ -158,8 +217,42 @@ impl Transport for ThreadTransport {
     }
 }
 
+impl Carrier for ThreadTransport {
+    unsafe fn try_lend(&mut self, to: usize, message: &[u8]) -> Result<bool> {
+        if message.len() < SHORTEST_LOAN {
+            return self.try_send(to, message);
+        }
+        if !self.borrowers.contains(&to) {
+            self.borrowers.push(to);
+        }
+        self.push(to, |link| {
+            link.loans.fetch_add(1, SeqCst);
+            Message::Lent(message.into())
+        })
+    }
+
+    fn try_read(
+        &mut self,
+        from: usize,
+        _: &mut Vec<u8>,
+        read: &mut dyn FnMut(&[u8]),
+    ) -> Result<Option<usize>> {
+        match self.pop(from)? {
+            None => Ok(None),
+            Some(Message::Lent(loan)) => self.read_loan(from, loan, read).map(|()| Some(loan.len())),
+            Some(Message::Copied(next)) => {
+                let len = next.len();
+                read(&next);
+                self.recycle(from, next);
+                Ok(Some(len))
+            }
+        }
+    }
+}
+
 impl Drop for ThreadTransport {
     fn drop(&mut self) {
+        *self.hub.mailboxes[self.rank].recalled.write().unwrap_or_else(PoisonError::into_inner) = true;
         self.hub.mailboxes[self.rank].left.store(true, SeqCst);
         self.hub.wake_all();
     }

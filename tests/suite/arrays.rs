@@ -87,7 +87,7 @@ fn each_bad_array_has_its_own_error() {
             );
             assert_error!(
                 device.all_reduce(&mut good(&[2, 2]).byte_strides(&[[8, 4], [4, 8]][comm.rank()]), sum),
-                Error::Mismatch { field: "layout", .. }
+                Error::CallMismatch { field: "layout", .. }
             );
             assert_eq!(buffers[0].to_vec()?, [1; 8]);
             Ok(())

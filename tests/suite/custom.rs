@@ -98,7 +98,7 @@ fn operators_that_cannot_run_or_that_differ_are_errors() {
             );
             assert_error!(
                 comm.all_reduce(&mut [1u8], HostOp::new(["min", "max"][comm.rank()], u8::min)),
-                Error::Mismatch { field: "operator", .. }
+                Error::CallMismatch { field: "operator", .. }
             );
             Ok(())
         })

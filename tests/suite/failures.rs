@@ -39,7 +39,7 @@ pub fn disagree(comm: &Communicator, how: &str) -> Result<()> {
 fn every_rank_sees_both_sides_of_a_disagreement() {
     for (how, expected, sides) in DISAGREEMENTS {
         small_job().run_threads(4, |comm| {
-            assert_error!(disagree(comm, how), Error::Mismatch { field, rank: 0, call, other_rank: 3, other_call }
+            assert_error!(disagree(comm, how), Error::CallMismatch { field, rank: 0, call, other_rank: 3, other_call }
                 if *field == expected && call.contains(sides[0]) && other_call.contains(sides[1]));
             assert_error!(comm.barrier(), Error::Closed { .. });
             Ok(())
@@ -56,7 +56,7 @@ fn device_ranks_that_disagree_write_nothing() {
                 let mut data = gpu.upload(&values)?;
                 assert_error!(
                     comm.device(gpu).all_reduce(&mut data, ReduceOp::Sum),
-                    Error::Mismatch { field: "count", .. }
+                    Error::CallMismatch { field: "count", .. }
                 );
                 assert_eq!(data.to_vec()?, values);
                 Ok(())
@@ -68,7 +68,7 @@ fn device_ranks_that_disagree_write_nothing() {
 #[test]
 fn two_ranks_that_each_name_themselves_root_get_an_error() {
     for outcome in outcomes(&job(), 2, |comm| comm.broadcast_from(&[1u8; 100_000])) {
-        assert_error!(outcome, Error::Mismatch { field: "root", .. });
+        assert_error!(outcome, Error::CallMismatch { field: "root", .. });
     }
 }
 

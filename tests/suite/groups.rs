@@ -172,6 +172,6 @@ fn fused_tensors_must_match_one_by_one() {
     for outcome in outcomes(&job(), 2, |comm| {
         comm.all_reduce_fused(<[_; 2]>::from([0u8; 5].split_at_mut(2 + comm.rank())), ReduceOp::Sum)
     }) {
-        assert_error!(outcome, Error::Mismatch { field: "layout", .. });
+        assert_error!(outcome, Error::CallMismatch { field: "layout", .. });
     }
 }

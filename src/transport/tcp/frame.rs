@@ -90,29 +90,42 @@ impl<S: Read + Write> Framed<S> {
 
     /// Swaps the next frame into `frame`, if all of it has come.
     pub(super) fn recv(&mut self, frame: &mut Vec<u8>) -> io::Result<bool> {
-        while self.received < HEADER || self.received < HEADER + self.body.len() {
-            let rest = match self.received.checked_sub(HEADER) {
-                None => &mut self.header[self.received..],
-                Some(filled) => &mut self.body[filled..],
-            };
-            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(false) };
-            self.received += count;
-            self.moved = true;
-            if self.received == HEADER {
-                let (len, limit) = (u32::from_le_bytes(self.header) as usize, self.limit);
-                if len > limit {
-                    self.received = 0;
-                    return Err(io::Error::new(
-                        ErrorKind::InvalidData,
-                        format!("a frame of {len} bytes is over the limit of {limit}"),
-                    ));
-                }
-                self.body.resize(len, 0);
-            }
+        let Some(len) = self.next_len()? else { return Ok(false) };
+        let mut body = std::mem::take(&mut self.body);
+        body.resize(len, 0);
+        let complete = self.recv_into(&mut body)?.is_some();
+        self.body = if complete { std::mem::replace(frame, body) } else { body };
+        Ok(complete)
+    }
+
+    /// Reads what has come of the next frame into `body`, and returns its length once that is all. A frame
+    /// of another length than `body` stays unread.
+    pub(super) fn recv_into(&mut self, body: &mut [u8]) -> io::Result<Option<usize>> {
+        let len = self.next_len()?;
+        if len != Some(body.len()) {
+            return Ok(len);
+        }
+        while self.received < HEADER + body.len() {
+            let rest = &mut body[self.received - HEADER..];
+            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(None) };
+            (self.received, self.moved) = (self.received + count, true);
         }
         self.received = 0;
-        std::mem::swap(frame, &mut self.body);
-        Ok(true)
+        Ok(len)
+    }
+
+    fn next_len(&mut self) -> io::Result<Option<usize>> {
+        while self.received < HEADER {
+            let rest = &mut self.header[self.received..];
+            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(None) };
+            (self.received, self.moved) = (self.received + count, true);
+        }
+        let (len, limit) = (u32::from_le_bytes(self.header) as usize, self.limit);
+        if len > limit {
+            let message = format!("a frame of {len} bytes is over the limit of {limit}");
+            return Err(io::Error::new(ErrorKind::InvalidData, message));
+        }
+        Ok(Some(len))
     }
 }
 

@@ -25,7 +25,7 @@ use self::{
     rendezvous::{Meeting, Rendezvous},
     watcher::Watcher,
 };
-use super::Transport;
+use super::{Carrier, Transport};
 use crate::{Error, Result};
 
 /// How long to wait for news of why a connection broke, before blaming the rank at its other end.
@@ -107,9 +107,13 @@ impl TcpTransport {
     }
 
     /// Runs `work` on the link to `peer`, if that is open or can be opened now.
-    fn with_link(&mut self, peer: usize, work: impl FnOnce(&mut Framed) -> io::Result<bool>) -> Result<bool> {
+    fn with_link<R: Default>(
+        &mut self,
+        peer: usize,
+        work: impl FnOnce(&mut Framed) -> io::Result<R>,
+    ) -> Result<R> {
         self.open(peer)
-            .and_then(|framed| framed.map_or(Ok(false), work))
+            .and_then(|framed| framed.map_or(Ok(R::default()), work))
             .map_err(|error| self.explain(peer, &error))
     }
 
@@ -226,5 +230,12 @@ impl Transport for TcpTransport {
 
     fn abort(&mut self, culprit: usize, reason: &str) {
         self.watcher.abort(culprit, reason);
+    }
+}
+
+impl Carrier for TcpTransport {
+    fn try_fill(&mut self, from: usize, _: &mut Vec<u8>, place: &mut [u8]) -> Result<Option<usize>> {
+        self.flush()?;
+        self.with_link(from, |framed| framed.recv_into(place))
     }
 }

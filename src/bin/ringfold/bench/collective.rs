@@ -44,6 +44,9 @@ pub struct Options {
     /// Start this many ranks here. Without it, threads run 2, and tcp and mpi join the environment's job.
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
     ranks: Option<usize>,
+    /// Bind each rank to a core, as mpirun does. With device memory that can starve a software driver.
+    #[arg(long)]
+    bind: bool,
     /// What carries the data between ranks.
     #[arg(long, value_enum, ignore_case = true, default_value = "threads")]
     transport: Transport,
@@ -102,6 +105,9 @@ impl Options {
     fn rank_main(&self, comm: &Communicator, collective: Collective) -> Result<()> {
         let gpu =
             (self.memory == Memory::Device).then(|| Gpu::for_local_rank(comm.local_rank())).transpose()?;
+        if self.bind {
+            launch::bind(comm.local_rank())?;
+        }
         let algorithm = if self.algorithm == Order::Ring { Algorithm::Ring } else { Algorithm::Ordered };
         let mut rank = Rank::new(&comm.with_algorithm(algorithm), gpu.as_ref(), self.fold == Fold::Host);
         let (ranks, leads, fold) =

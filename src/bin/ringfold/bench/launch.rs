@@ -49,6 +49,18 @@ pub fn run(
     }
 }
 
+/// Keeps this thread on one of the cores that it may use.
+pub fn bind(local_rank: usize) -> Result<()> {
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
+    let bound =
+        cores.iter().cycle().nth(local_rank).is_some_and(|&core| core_affinity::set_for_current(core));
+    if bound {
+        Ok(())
+    } else {
+        Err(Error::other("this system does not bind threads to cores; leave out --bind"))
+    }
+}
+
 /// Tells the other ranks why this one fails.
 fn as_rank(comm: &Communicator, rank_main: impl Fn(&Communicator) -> Result<()>) -> Result<()> {
     rank_main(comm).inspect_err(|error| comm.abort_handle().abort(&error.to_string()))
