@@ -12,8 +12,8 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// Host memory between threads: steps cost little, and segments should stay in the cache.
-    pub(super) const THREADS: Self = Self { segment: 128 << 10, depth: 1, short: 4 << 10 };
+    /// Host memory between threads: segments are read where they lie, so long ones cost no cache.
+    pub(super) const THREADS: Self = Self { segment: 512 << 10, depth: 1, short: 4 << 10 };
 
     /// Host memory between processes: each message costs system calls.
     pub(super) const PROCESSES: Self = Self { segment: 512 << 10, depth: 1, short: 128 << 10 };

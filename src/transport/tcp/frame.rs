@@ -2,14 +2,24 @@
 
 use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
 
-const HEADER: usize = 4;
+const LENGTH: usize = 4;
+
+/// The header of a long frame is padded to this. Linux puts a frame at the start of a page, and large
+/// buffers start 0 or 16 bytes into one. AMD's Zen 3 copies several times slower between page offsets that
+/// differ by less than 32 bytes.
+const LONG_HEADER: usize = 256;
+const LONG_FRAME: usize = 8 << 10;
+
+fn header_len(frame_len: usize) -> usize {
+    if frame_len < LONG_FRAME { LENGTH } else { LONG_HEADER }
+}
 
 pub(super) struct Framed<S = mio::net::TcpStream> {
     /// A short frame takes one read. The body of a long one goes past this buffer.
     stream: BufReader<S>,
     /// The longest frame that may arrive; checked before allocating.
     pub limit: usize,
-    header: [u8; HEADER],
+    header: [u8; LONG_HEADER],
     body: Vec<u8>,
     /// Bytes of the current frame so far, header included.
     received: usize,
@@ -42,7 +52,7 @@ impl<S: Read + Write> Framed<S> {
         Self {
             stream,
             limit,
-            header: [0; HEADER],
+            header: [0; LONG_HEADER],
             body: Vec::new(),
             received: 0,
             outbox: Vec::new(),
@@ -58,15 +68,16 @@ impl<S: Read + Write> Framed<S> {
 
     /// Writes a frame straight from `body`, and keeps a copy only of what the stream did not take.
     pub(super) fn send(&mut self, body: &[u8]) -> io::Result<()> {
-        let header = (body.len() as u32).to_le_bytes();
+        let header = &mut [0; LONG_HEADER][..header_len(body.len())];
+        header[..LENGTH].copy_from_slice(&(body.len() as u32).to_le_bytes());
         let mut written = 0;
         if self.outbox.is_empty() {
-            written = attempt(|| self.stream().write_vectored(&[IoSlice::new(&header), IoSlice::new(body)]))?
+            written = attempt(|| self.stream().write_vectored(&[IoSlice::new(header), IoSlice::new(body)]))?
                 .unwrap_or(0);
             self.moved |= written > 0;
         }
-        self.outbox.extend_from_slice(&header[written.min(HEADER)..]);
-        self.outbox.extend_from_slice(&body[written.saturating_sub(HEADER)..]);
+        self.outbox.extend_from_slice(&header[written.min(header.len())..]);
+        self.outbox.extend_from_slice(&body[written.saturating_sub(header.len())..]);
         self.flush().map(drop)
     }
 
@@ -105,8 +116,9 @@ impl<S: Read + Write> Framed<S> {
         if len != Some(body.len()) {
             return Ok(len);
         }
-        while self.received < HEADER + body.len() {
-            let rest = &mut body[self.received - HEADER..];
+        let header = header_len(body.len());
+        while self.received < header + body.len() {
+            let rest = &mut body[self.received - header..];
             let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(None) };
             (self.received, self.moved) = (self.received + count, true);
         }
@@ -115,17 +127,25 @@ impl<S: Read + Write> Framed<S> {
     }
 
     fn next_len(&mut self) -> io::Result<Option<usize>> {
-        while self.received < HEADER {
-            let rest = &mut self.header[self.received..];
-            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(None) };
-            (self.received, self.moved) = (self.received + count, true);
+        if !self.read_header(LENGTH)? {
+            return Ok(None);
         }
-        let (len, limit) = (u32::from_le_bytes(self.header) as usize, self.limit);
+        let (len, limit) =
+            (u32::from_le_bytes(std::array::from_fn(|at| self.header[at])) as usize, self.limit);
         if len > limit {
             let message = format!("a frame of {len} bytes is over the limit of {limit}");
             return Err(io::Error::new(ErrorKind::InvalidData, message));
         }
-        Ok(Some(len))
+        Ok(self.read_header(header_len(len))?.then_some(len))
+    }
+
+    fn read_header(&mut self, end: usize) -> io::Result<bool> {
+        while self.received < end {
+            let rest = &mut self.header[self.received..end];
+            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(false) };
+            (self.received, self.moved) = (self.received + count, true);
+        }
+        Ok(true)
     }
 }
 
@@ -197,6 +217,22 @@ mod tests {
             frames.iter().for_each(|frame| framed.send(frame).unwrap());
             while !framed.flush().unwrap() {}
             prop_assert_eq!(drain(&mut framed), frames);
+        }
+    }
+
+    #[test]
+    fn long_frames_land_in_place_in_any_fragments() {
+        for (len, step) in [(LONG_FRAME - 1, 3), (LONG_FRAME, 3), (LONG_FRAME, 255), (3 * LONG_FRAME, 10_000)]
+        {
+            let mut framed = Framed::new(Trickle { bytes: VecDeque::new(), step, stalled: false }, len);
+            let frame: Vec<_> = (0..len).map(|at| (at % 251) as u8).collect();
+            (0..2).for_each(|_| framed.send(&frame).unwrap());
+            while !framed.flush().unwrap() {}
+            let mut receive = |place: &mut [u8]| (0..len).find_map(|_| framed.recv_into(place).unwrap());
+            let (mut short, mut place) = ([7; 5], vec![0; len]);
+            assert_eq!((receive(&mut short), short), (Some(len), [7; 5]));
+            assert_eq!(receive(&mut place), Some(len));
+            assert_eq!([vec![place], drain(&mut framed)].concat(), [frame.clone(), frame]);
         }
     }
 }

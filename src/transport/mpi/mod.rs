@@ -1,93 +1,37 @@
 //! Ranks as MPI processes.
-//!
-//! This uses the raw bindings: the crate's own requests panic when dropped while pending, and its
-//! calls ignore error codes. A pending request only ever points at a vector that this transport
-//! owns, and after a failure those are leaked, not freed.
+
+mod calls;
+mod shelves;
 
 use std::{
     collections::VecDeque,
     ffi::c_int,
-    mem::MaybeUninit,
     ptr,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
-use mpi::ffi::{self, MPI_Comm, MPI_Request, MPI_Status};
+use mpi::ffi::{self, MPI_Comm, MPI_Status};
 
+use self::{
+    calls::{NAP, Pending, call, complete, get},
+    shelves::{Shelves, no_such_slot},
+};
 use super::{Carrier, MAX_MESSAGE_BYTES, Transport, WIRE_VERSION, brief};
 use crate::{Error, Result, error::check_limit};
 
 const DATA: c_int = 0;
 const LEFT: c_int = 1;
 const FAILED: c_int = 2;
+const SHELVED: c_int = 3;
 
 /// Sends under way to one peer, and emptied vectors that are kept.
 const QUEUE: usize = 4;
-
-/// MPI cannot sleep until a message comes or a deadline passes, so waits are naps of this length.
-const NAP: Duration = Duration::from_micros(200);
 
 /// Whether ringfold started MPI, and how many transports have not left in good order. The last of
 /// them finalizes, so after any failure none does.
 static STARTED_HERE: AtomicBool = AtomicBool::new(false);
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
-
-/// Calls an MPI function and turns its code into a `Result`.
-macro_rules! call {
-    ($function:ident($($argument:expr),* $(,)?)) => {{
-        // SAFETY: MPI is initialised and may be called from this thread, as the transport is not
-        // `Send`. Pointers are to locals that outlive the call, or to a `Pending`'s vector, which is
-        // neither touched nor freed until its request completes.
-        check(stringify!($function), unsafe { ffi::$function($($argument),*) })
-    }};
-}
-
-/// Calls an MPI function whose last argument receives its result.
-macro_rules! get {
-    ($function:ident($($argument:expr),*)) => {{
-        let mut value = MaybeUninit::zeroed();
-        // SAFETY: MPI's handles, statuses and integers are all valid as zeros.
-        call!($function($($argument,)* value.as_mut_ptr())).map(|()| unsafe { value.assume_init() })
-    }};
-}
-
-fn check(function: &str, code: c_int) -> Result<()> {
-    if code == ffi::MPI_SUCCESS as c_int {
-        return Ok(());
-    }
-    let (mut text, mut len) = ([0u8; ffi::MPI_MAX_ERROR_STRING as usize], 0);
-    // SAFETY: `text` has the length that MPI asks for.
-    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
-    Err(Error::transport(format!("{function} failed: {}", String::from_utf8_lossy(&text[..len as usize]))))
-}
-
-struct Pending {
-    request: MPI_Request,
-    bytes: Vec<u8>,
-    done: bool,
-}
-
-impl Pending {
-    fn new(request: MPI_Request, bytes: Vec<u8>) -> Self {
-        Self { request, bytes, done: false }
-    }
-
-    fn test(&mut self) -> Result<bool> {
-        let mut flag = 0;
-        call!(MPI_Test(&mut self.request, &mut flag, ffi::RSMPI_STATUS_IGNORE))?;
-        self.done = flag != 0;
-        Ok(self.done)
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        if !self.done {
-            std::mem::take(&mut self.bytes).leak();
-        }
-    }
-}
 
 #[derive(Default)]
 struct Peer {
@@ -101,6 +45,7 @@ pub(crate) struct MpiTransport {
     rank: usize,
     local_rank: usize,
     peers: Vec<Peer>,
+    shelves: Option<Shelves>,
     spare: Vec<Vec<u8>>,
     timeout: Duration,
     failure: Option<Error>,
@@ -165,13 +110,24 @@ impl MpiTransport {
             }
         }
 
-        // This one blocks, but every rank has just been heard from.
+        // These block, but every rank has just been heard from.
         let mut machine =
             get!(MPI_Comm_split_type(comm, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL))?;
         let local_rank = get!(MPI_Comm_rank(machine))? as usize;
+        let shelves = Shelves::open(machine, rank)?;
         call!(MPI_Comm_free(&mut machine))?;
         let peers = (0..size).map(|_| Peer::default()).collect();
-        Ok(Self { comm, rank, local_rank, peers, spare: Vec::new(), timeout, failure: None, moved: false })
+        Ok(Self {
+            comm,
+            rank,
+            local_rank,
+            peers,
+            shelves,
+            spare: Vec::new(),
+            timeout,
+            failure: None,
+            moved: false,
+        })
     }
 
     fn post(&mut self, to: usize, tag: c_int, message: &[u8]) -> Result<()> {
@@ -237,6 +193,37 @@ impl MpiTransport {
         Ok(Pending::new(request, bytes))
     }
 
+    /// The tag and the bytes of the next message that is data or names a slot.
+    fn next(&mut self, from: usize) -> Result<Option<(c_int, Vec<u8>)>> {
+        if self.peers[from].left {
+            return self.check_failure().and(Err(Error::PeerLeft { rank: from }));
+        }
+        let (mut pending, tag) = match self.peers[from].receiving.take() {
+            Some(receiving) => receiving,
+            // SAFETY: a constant of the MPI library.
+            None => match self.probe(from as c_int, unsafe { ffi::RSMPI_ANY_TAG })? {
+                Some(status) => (self.start_receive(&status)?, status.MPI_TAG),
+                None => return Ok(None),
+            },
+        };
+        if !pending.test()? {
+            self.peers[from].receiving = Some((pending, tag));
+            return Ok(None);
+        }
+        let bytes = std::mem::take(&mut pending.bytes);
+        match tag {
+            DATA | SHELVED => return Ok(Some((tag, bytes))),
+            LEFT => self.peers[from].left = true,
+            _ => self.note_failure(&bytes),
+        }
+        Ok(None)
+    }
+
+    fn take_shelved(&mut self, from: usize, slot: Vec<u8>, read: impl FnOnce(&[u8])) -> Result<usize> {
+        let (Some(shelves), &[index]) = (&self.shelves, &slot[..]) else { return Err(no_such_slot(from)) };
+        shelves.take(from, index, read).inspect(|_| self.recycle(slot))
+    }
+
     fn note_failure(&mut self, notice: &[u8]) {
         let (rank, reason) = notice.split_first_chunk().unwrap_or((&[0; 4], &[]));
         self.failure.get_or_insert(Error::PeerFailed {
@@ -275,6 +262,7 @@ impl MpiTransport {
                 };
             }
         }
+        self.shelves.take().map_or(Ok(()), Shelves::close)?;
         call!(MPI_Comm_free(&mut self.comm))?;
         if UNFINISHED.fetch_sub(1, SeqCst) == 1 && STARTED_HERE.load(SeqCst) {
             call!(MPI_Finalize())
@@ -282,17 +270,6 @@ impl MpiTransport {
             Ok(())
         }
     }
-}
-
-fn complete(mut pending: Pending, after: Duration) -> Result<Vec<u8>> {
-    let started = Instant::now();
-    while !pending.test()? {
-        if started.elapsed() > after {
-            return Err(Error::Timeout { waiting_for: "every MPI rank to join".into(), after });
-        }
-        std::thread::sleep(NAP);
-    }
-    Ok(std::mem::take(&mut pending.bytes))
 }
 
 impl Transport for MpiTransport {
@@ -312,32 +289,20 @@ impl Transport for MpiTransport {
         if self.retire(to)? >= QUEUE {
             return Ok(false);
         }
-        self.post(to, DATA, message).map(|()| true)
+        match self.shelves.as_mut().and_then(|shelves| shelves.put(to, message)) {
+            Some(slot) => self.post(to, SHELVED, &[slot])?,
+            None => self.post(to, DATA, message)?,
+        }
+        Ok(true)
     }
 
     fn try_recv(&mut self, from: usize, message: &mut Vec<u8>) -> Result<bool> {
-        if self.peers[from].left {
-            return self.check_failure().and(Err(Error::PeerLeft { rank: from }));
+        match self.next(from)? {
+            None => return Ok(false),
+            Some((DATA, bytes)) => self.recycle(std::mem::replace(message, bytes)),
+            Some((_, slot)) => _ = self.take_shelved(from, slot, |bytes| bytes.clone_into(message))?,
         }
-        let (mut pending, tag) = match self.peers[from].receiving.take() {
-            Some(receiving) => receiving,
-            // SAFETY: a constant of the MPI library.
-            None => match self.probe(from as c_int, unsafe { ffi::RSMPI_ANY_TAG })? {
-                Some(status) => (self.start_receive(&status)?, status.MPI_TAG),
-                None => return Ok(false),
-            },
-        };
-        if !pending.test()? {
-            self.peers[from].receiving = Some((pending, tag));
-            return Ok(false);
-        }
-        let bytes = std::mem::take(&mut pending.bytes);
-        match tag {
-            DATA => self.recycle(std::mem::replace(message, bytes)),
-            LEFT => self.peers[from].left = true,
-            _ => self.note_failure(&bytes),
-        }
-        Ok(tag == DATA)
+        Ok(true)
     }
 
     fn flush(&mut self) -> Result<Option<usize>> {
@@ -368,7 +333,25 @@ impl Transport for MpiTransport {
     }
 }
 
-impl Carrier for MpiTransport {}
+impl Carrier for MpiTransport {
+    fn try_read(
+        &mut self,
+        from: usize,
+        _: &mut Vec<u8>,
+        read: &mut dyn FnMut(&[u8]),
+    ) -> Result<Option<usize>> {
+        match self.next(from)? {
+            None => Ok(None),
+            Some((DATA, bytes)) => {
+                let len = bytes.len();
+                read(&bytes);
+                self.recycle(bytes);
+                Ok(Some(len))
+            }
+            Some((_, slot)) => self.take_shelved(from, slot, read).map(Some),
+        }
+    }
+}
 
 impl Drop for MpiTransport {
     fn drop(&mut self) {
