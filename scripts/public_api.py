@@ -13,6 +13,7 @@ from pathlib import Path
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
 OWN_TRAIT_ITEM = re.compile(r'<section id="[^"]*" class="\w+ trait-impl">.*?</section>', re.DOTALL)
+FIELD = re.compile(r'<span id="(?:variant\.(\w+\.)field|structfield)\.\w+".*?<code>(.*?)</code>')
 FOLDING = re.compile(r"<summary[^>]*><span>Show \d+ \w+</span></summary>")
 # The other automatic traits come and go with the compiler.
 UNPROMISED = re.compile(r"\b(Freeze|UnsafeUnpin|Unpin|RefUnwindSafe|UnwindSafe|Structural\w+) for")
@@ -32,7 +33,8 @@ def items(page: str) -> Iterator[str]:
     for _, header in HEADER.findall(page):
         if not UNPROMISED.search(line := plain(header)):
             yield line
-    yield from map(plain, re.findall(r"<code>(\w+: .*?)</code></span>", page))
+    yield from (f"{owner}{plain(field)}" for owner, field in FIELD.findall(page))
+    yield from (f"requires {name}" for name in re.findall(r'id="tymethod\.(\w+)"', page))
 
 
 def main(folder: Path) -> None:

@@ -8,112 +8,146 @@ use crate::{ElementType, ReduceOp};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that can go wrong. A rank in an error is a rank of the whole job, also in a group.
+///
+/// Variants may gain fields, so end their patterns with `..`. Those that a [`Transport`](crate::Transport)
+/// returns will not, and you can make them: `PeerFailed`, `PeerLeft` and `Transport`.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message shows what its fields mean")]
 pub enum Error {
     /// No adapter could be opened. The message says what to install or to change.
     #[error("no usable adapter: {reason}")]
+    #[non_exhaustive]
     NoAdapter { reason: String },
     /// wgpu refused an operation, such as one on a destroyed or mapped buffer.
     #[error("wgpu refused the work: {message}")]
+    #[non_exhaustive]
     Device { message: String },
     /// The device was lost or destroyed.
     #[error("the device was lost or destroyed")]
     DeviceLost,
     /// An allocation failed.
     #[error("out of {memory} memory")]
+    #[non_exhaustive]
     OutOfMemory { memory: &'static str },
     /// A buffer belongs to another device, or to another [`Gpu`](crate::Gpu) that adopted the same one.
-    #[error("the buffer belongs to another device, or to another `Gpu` on it")]
-    ForeignBuffer,
+    #[error("{what} belongs to another device, or to another `Gpu` on it")]
+    #[non_exhaustive]
+    ForeignBuffer { what: &'static str },
     /// A buffer was created without a usage that the call needs.
-    #[error("the buffer lacks the usage {usage}")]
-    MissingUsage { usage: String },
+    #[error("{what} lacks the usage {usage}")]
+    #[non_exhaustive]
+    MissingUsage { what: &'static str, usage: String },
     /// A custom operator's WGSL is wrong. The line and column are those of the caller's source.
     #[error("WGSL error at line {line}, column {column}: {message}")]
+    #[non_exhaustive]
     Shader { line: u32, column: u32, message: String },
 
     /// A size is past a limit of ringfold or of the device.
     #[error("{what} is {value}, over the limit of {limit}")]
+    #[non_exhaustive]
     LimitExceeded { what: &'static str, value: u64, limit: u64 },
     /// A view reaches outside what it views.
     #[error("the range {start}..{end} is not within {len} {unit}")]
+    #[non_exhaustive]
     ViewOutOfRange { start: u64, end: u64, len: u64, unit: &'static str },
     /// Two lengths are not in the ratio that the call needs.
     #[error("{what} has {actual} elements, and needs {expected}")]
+    #[non_exhaustive]
     LengthMismatch { what: &'static str, actual: usize, expected: usize },
     /// A source and a destination hold different types.
     #[error("the source holds {from} and the destination holds {to}")]
+    #[non_exhaustive]
     TypeMismatch { from: ElementType, to: ElementType },
     /// An offset or a size is not a whole number of its units.
     #[error("{what} is {value}, not a multiple of {alignment}")]
+    #[non_exhaustive]
     Misaligned { what: &'static str, value: u64, alignment: u64 },
     /// An array has gaps, repeats or reversed axes.
     #[error("an array of shape {shape:?} and byte strides {strides:?} is not contiguous")]
+    #[non_exhaustive]
     NonContiguous { shape: Vec<usize>, strides: Vec<isize> },
     /// An array's size does not fit in a `usize`.
     #[error("the size of an array of shape {shape:?} overflows")]
+    #[non_exhaustive]
     ShapeOverflow { shape: Vec<usize> },
     /// A destination is marked read-only.
-    #[error("the destination is read-only")]
-    ReadOnly,
+    #[error("{what} is read-only")]
+    #[non_exhaustive]
+    ReadOnly { what: &'static str },
     /// A destination shares bytes with another argument.
     #[error("a destination overlaps another argument at byte {offset} of their buffer")]
+    #[non_exhaustive]
     Overlap { offset: u64 },
     /// The element type has no such operator.
     #[error("{element} has no operator {op}")]
+    #[non_exhaustive]
     UnsupportedOp { op: ReduceOp, element: ElementType },
     /// A root is not a rank of the communicator.
     #[error("root {root} is not among {ranks} ranks")]
+    #[non_exhaustive]
     RootOutOfRange { root: usize, ranks: usize },
     /// A strided grouping does not tile the ranks.
     #[error("groups of {size} with stride {stride} do not tile {ranks} ranks")]
+    #[non_exhaustive]
     InvalidGrouping { ranks: usize, stride: usize, size: usize },
     /// An argument is wrong in a way that no other variant names.
     #[error("{reason}")]
+    #[non_exhaustive]
     InvalidArgument { reason: String },
 
     /// `cut_ptrs` decreases.
     #[error("cut_ptrs decreases from {from} to {to} at feature {feature}")]
+    #[non_exhaustive]
     CutsDecrease { feature: usize, from: u32, to: u32 },
     /// A sparse row is not sorted, or holds two bins of one feature.
     #[error("sparse row {row} has bin {bin} after bin {previous}; rows ascend, one bin a feature")]
+    #[non_exhaustive]
     UnsortedRow { row: usize, previous: u32, bin: u32 },
     /// A bin is not one of its feature's.
     #[error(
         "row {row}, column {column} holds bin {bin}, and there are {bins} bins; dense bins count from 0 in each feature"
     )]
+    #[non_exhaustive]
     BinOutOfRange { row: usize, column: usize, bin: u32, bins: u32 },
     /// A split names a feature that the matrix lacks.
     #[error("node {node} splits on feature {feature}, and there are {features} features")]
+    #[non_exhaustive]
     FeatureOutOfRange { node: usize, feature: u32, features: u32 },
     /// A split has flags that mean nothing.
     #[error("node {node} has the flags {flags:#x}, and only the lowest two bits may be set")]
+    #[non_exhaustive]
     UnknownFlags { node: usize, flags: u32 },
     /// A categorical split's set reaches past the words given for sets.
     #[error("node {node} needs category words up to {end}, and there are {words}")]
+    #[non_exhaustive]
     CategoriesOutOfRange { node: usize, end: u64, words: usize },
     /// A row id is not a row of the matrix or of a per-row buffer.
     #[error("row id {row} is not among {rows} rows")]
+    #[non_exhaustive]
     RowOutOfRange { row: u32, rows: usize },
     /// A node's range is reversed or reaches past the row set.
     #[error("node {node} owns {begin}..{end}, which is not within a row set of {rows}")]
+    #[non_exhaustive]
     NodeOutOfRange { node: usize, begin: u32, end: u32, rows: usize },
     /// Two nodes own the same position of the row set.
     #[error("the ranges of nodes {node} and {other} overlap")]
+    #[non_exhaustive]
     NodeOverlap { node: usize, other: usize },
     /// A gradient or hessian is NaN, infinite, or larger than the scale was measured for.
     #[error("row {row} has the gradient pair ({gradient}, {hessian}), which is {problem}")]
+    #[non_exhaustive]
     BadGradient { row: usize, gradient: f32, hessian: f32, problem: &'static str },
 
     /// Two ranks made different calls. Every rank of the group gets this error.
     #[error(
         "ranks disagree on the {field}: rank {rank} called {call}, but rank {other_rank} called {other_call}"
     )]
+    #[non_exhaustive]
     CallMismatch { field: &'static str, rank: usize, call: String, other_rank: usize, other_call: String },
     /// Another rank had a bad argument. Nothing was written, and the communicator still works.
     #[error("rank {rank} refused the call: {reason}")]
+    #[non_exhaustive]
     PeerRefused { rank: usize, reason: String },
     /// A rank failed, panicked, aborted or died.
     #[error("rank {rank} failed: {reason}")]
@@ -123,33 +157,42 @@ pub enum Error {
     PeerLeft { rank: usize },
     /// Nothing moved for the whole timeout.
     #[error("no progress for {after:?} while waiting for {waiting_for}")]
+    #[non_exhaustive]
     Timeout { waiting_for: String, after: Duration },
     /// An [`AbortHandle`](crate::AbortHandle) of this rank was used.
     #[error("aborted: {reason}")]
+    #[non_exhaustive]
     Aborted { reason: String },
     /// An earlier failure ended the job.
     #[error("the communicator is closed after an earlier failure: {cause}")]
+    #[non_exhaustive]
     Closed { cause: Box<Error> },
 
     /// An environment variable is missing or malformed.
     #[error("{variable} {problem}")]
+    #[non_exhaustive]
     Environment { variable: &'static str, problem: String },
     /// An address other than loopback was used without a token.
     #[error(
         "{address} is not a loopback address, so the job needs a token: set RINGFOLD_TOKEN to one secret on every rank"
     )]
+    #[non_exhaustive]
     TokenRequired { address: String },
     /// The two ends of a connection hold different tokens.
     #[error("{address} holds a different token; RINGFOLD_TOKEN must be the same on every rank")]
+    #[non_exhaustive]
     WrongToken { address: String },
     /// Two processes claimed one rank.
     #[error("rank {rank} is used by two processes")]
+    #[non_exhaustive]
     DuplicateRank { rank: usize },
     /// A rank was started with another wire version, world size or segment size than rank 0.
     #[error("rank {rank} has {setting} {value}, but rank 0 has {expected}")]
+    #[non_exhaustive]
     SettingMismatch { setting: &'static str, rank: usize, value: u64, expected: u64 },
     /// Some ranks never reached rank 0.
     #[error("{detail}")]
+    #[non_exhaustive]
     MissingRanks { ranks: Vec<usize>, detail: String },
     /// A transport failed for a reason of its own.
     #[error("{message}")]

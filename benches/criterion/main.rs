@@ -3,7 +3,7 @@
 #[expect(dead_code, reason = "`ringfold bench` checks the results")]
 #[path = "../../src/bin/ringfold/oracle/mod.rs"]
 mod oracle;
-#[path = "../../examples/common/plain_kernel.rs"]
+#[path = "../../src/bin/ringfold/plain_kernel.rs"]
 mod plain_kernel;
 #[expect(dead_code, reason = "`ringfold bench` checks the results")]
 #[path = "../../src/bin/ringfold/bench/workload.rs"]

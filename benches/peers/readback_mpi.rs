@@ -11,7 +11,7 @@ use ringfold::{
     wgpu::{self, BufferUsages},
 };
 
-#[path = "../../examples/common/plain_kernel.rs"]
+#[path = "../../src/bin/ringfold/plain_kernel.rs"]
 mod plain_kernel;
 
 fn measure<T: bytemuck::Pod + Equivalence + From<u8> + PartialEq>(

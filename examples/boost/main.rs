@@ -3,7 +3,7 @@
 mod booster;
 #[path = "../common/case.rs"]
 mod case;
-#[path = "../common/plain_kernel.rs"]
+#[path = "../../src/bin/ringfold/plain_kernel.rs"]
 mod plain_kernel;
 #[path = "../common/start.rs"]
 mod start;

@@ -59,7 +59,17 @@ impl DeviceCommunicator {
         self
     }
 
-    /// The group's communicator, for its rank, its size and host collectives.
+    /// This rank's number in the group.
+    pub fn rank(&self) -> usize {
+        self.comm.rank()
+    }
+
+    /// The number of ranks in the group.
+    pub fn size(&self) -> usize {
+        self.comm.size()
+    }
+
+    /// The group's communicator, for barriers, groups and host collectives.
     pub fn communicator(&self) -> &Communicator {
         &self.comm
     }
@@ -93,16 +103,15 @@ impl DeviceCommunicator {
         self.run(Request::AllReduce, Some(op.into()), &[src.into()], &[dst.into()])
     }
 
-    /// Puts the fold of all ranks' `src` in the root's `dst`: `Some((&mut buffer).into())`. The other
-    /// ranks pass `None`.
+    /// Puts the fold of all ranks' `src` in the root's `dst`. The other ranks pass `None`.
     pub fn reduce<'a, T: 'static>(
         &mut self,
         src: impl Into<View<'a, T>>,
-        dst: Option<ViewMut<'a, T>>,
+        dst: impl Into<Option<ViewMut<'a, T>>>,
         op: impl Into<DeviceOp<T>>,
         root: usize,
     ) -> Result<()> {
-        self.run(Request::Reduce { root }, Some(op.into()), &[src.into()], dst.as_slice())
+        self.run(Request::Reduce { root }, Some(op.into()), &[src.into()], dst.into().as_slice())
     }
 
     /// Folds all ranks' `src`, and gives rank `i` the `i`-th part.
@@ -158,7 +167,7 @@ impl DeviceCommunicator {
                     // The destination may grow into any part of its buffer.
                     check_disjoint(
                         &[Span::whole(&raw)],
-                        &[src[0].resolve(src[0].gpu(), BufferUsages::empty())?],
+                        &[src[0].resolve(src[0].gpu(), "the source", BufferUsages::empty())?],
                     )?;
                     Ok((Call { capacity, ..call }, memory))
                 });

@@ -74,9 +74,12 @@ fn check<'a, T: 'static>(
         gpu,
         sources: sources
             .iter()
-            .map(|view| view.resolve(gpu, BufferUsages::COPY_SRC))
+            .map(|view| view.resolve(gpu, "the source", BufferUsages::COPY_SRC))
             .collect::<Result<_>>()?,
-        targets: targets.iter().map(|view| view.resolve(gpu, written)).collect::<Result<_>>()?,
+        targets: targets
+            .iter()
+            .map(|view| view.resolve(gpu, "the destination", written))
+            .collect::<Result<_>>()?,
     };
     check_disjoint(&spans.targets, &spans.sources)?;
     let bytes = |span: &Span<'_>| span.len as usize;

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use wgpu::BufferUsages;
 
 use crate::{
     Error, Result, View, ViewMut,
@@ -116,10 +115,9 @@ impl ShardLayout {
     ) -> Result<()> {
         let (gathered, tensor) = (gathered.into(), tensor.into());
         let (gpu, mut moves) = (gathered.gpu(), self.moves(gathered.len(), tensor.len())?);
-        let (src, dst) =
-            (gathered.resolve(gpu, BufferUsages::STORAGE)?, tensor.resolve(gpu, BufferUsages::STORAGE)?);
+        let (src, dst) = (gathered.storage(gpu, "the source")?, tensor.storage(gpu, "the destination")?);
         check_disjoint(&[dst], &[src])?;
-        [src, dst].iter().try_for_each(|span| gpu.probe(span.buffer))?;
+        gpu.probe("the source", src.buffer).and(gpu.probe("the destination", dst.buffer))?;
         let bytes = |elements: usize| (elements * size_of::<T>()) as u64;
         gpu.record(encoder, |commands| {
             moves.try_for_each(|(from, to)| {

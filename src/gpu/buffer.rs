@@ -87,13 +87,13 @@ impl Gpu {
 
     pub(super) fn check_adoptable(&self, buffer: &wgpu::Buffer) -> Result<()> {
         check_multiple("an adopted buffer's size in bytes", buffer.size(), 4)?;
-        self.probe(buffer)
+        self.probe("the adopted buffer", buffer)
     }
 
-    pub(crate) fn check_owns(&self, other: &Gpu) -> Result<()> {
+    pub(crate) fn check_owns(&self, what: &'static str, other: &Gpu) -> Result<()> {
         // Two `Gpu`s on one device keep separate records of faults, so they do not mix either.
         if !std::sync::Arc::ptr_eq(&self.0, &other.0) {
-            return Err(Error::ForeignBuffer);
+            return Err(Error::ForeignBuffer { what });
         }
         Ok(())
     }
@@ -144,6 +144,14 @@ impl<T: Pod> DeviceBuffer<T> {
     /// [`Error::ViewOutOfRange`].
     pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         self.view(range).map(ViewMut)
+    }
+
+    /// Queues a write of all the elements: see [`ViewMut::write`].
+    ///
+    /// # Errors
+    /// As [`ViewMut::write`].
+    pub fn write(&mut self, values: &[T]) -> Result<()> {
+        ViewMut::from(self).write(values)
     }
 
     /// Waits for submitted work and reads the elements back.

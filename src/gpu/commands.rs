@@ -40,15 +40,17 @@ impl Gpu {
     }
 
     /// Fails if `buffer` is destroyed or belongs to another device, which only using it can tell.
-    pub(crate) fn probe(&self, buffer: &wgpu::Buffer) -> Result<()> {
-        let span = Span::whole(buffer).require(BufferUsages::STORAGE)?;
+    pub(crate) fn probe(&self, what: &'static str, buffer: &wgpu::Buffer) -> Result<()> {
+        let span = Span::whole(buffer).require(what, BufferUsages::STORAGE)?;
         if span.len < 4 {
             return Ok(());
         }
         let pipeline = self.pipeline(&Variant::default().with(part!("probe")))?;
         self.guard(|| Ok(self.bind_group(&pipeline, &[span.part(0, 4)]))).map(drop).map_err(|error| {
             match error {
-                Error::Device { message } if message.contains("doesn't match Device") => Error::ForeignBuffer,
+                Error::Device { message } if message.contains("doesn't match Device") => {
+                    Error::ForeignBuffer { what }
+                }
                 other => other,
             }
         })

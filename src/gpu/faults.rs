@@ -59,7 +59,8 @@ pub(super) fn decode(record: &[u8]) -> Result<()> {
             value: a.into(),
             limit: b.into(),
         },
+        11 => Error::invalid(format!("the gain of node {node} overflows f32; scale the gradients down")),
         12 => Error::UnknownFlags { node, flags: b },
-        _ => Error::invalid(format!("the gain of node {node} overflows f32; scale the gradients down")),
+        _ => Error::Device { message: format!("a kernel reported the unknown fault {kind}") },
     })
 }

@@ -42,11 +42,11 @@ impl<'a> Span<'a> {
         Self { offset, len: self.end().next_multiple_of(4) - offset, ..self }
     }
 
-    pub(crate) fn require(self, usage: BufferUsages) -> Result<Self> {
+    pub(crate) fn require(self, what: &'static str, usage: BufferUsages) -> Result<Self> {
         let missing = usage - self.buffer.usage();
         if !missing.is_empty() {
             let names: Vec<_> = missing.iter_names().map(|(name, _)| name).collect();
-            return Err(Error::MissingUsage { usage: names.join(" | ") });
+            return Err(Error::MissingUsage { what, usage: names.join(" | ") });
         }
         Ok(self)
     }

@@ -32,8 +32,7 @@ impl Stage {
             BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         )?;
         let upload_mapping = gpu.guard(|| Ok(Mapping::request(Span::whole(&upload), MapMode::Write)))?;
-        // Nothing uses the new buffer yet, so this does not wait for queued work.
-        gpu.poll(wgpu::PollType::Poll)?;
+
         gpu.await_mapping(&upload_mapping)?;
         Ok(Self {
             upload,

@@ -86,7 +86,7 @@ impl Gpu {
 
     /// Queues a write of `bytes` to `span`, at any offset and length.
     pub(crate) fn write(&self, span: Span<'_>, bytes: &[u8]) -> Result<()> {
-        span.require(BufferUsages::COPY_DST)?;
+        span.require("the buffer to write", BufferUsages::COPY_DST)?;
         let head = (span.offset.next_multiple_of(4) - span.offset).min(span.len);
         let tail = head + (span.len - head) / 4 * 4;
         self.write_words(span.buffer, span.offset + head, &bytes[head as usize..tail as usize])?;
@@ -114,7 +114,7 @@ impl Gpu {
 
     /// Hands the bytes of `span` to `take`, a part at a time. With `faults`, reports those first.
     pub(crate) fn read(&self, span: Span<'_>, faults: bool, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        span.require(BufferUsages::COPY_SRC)?;
+        span.require("the buffer to read", BufferUsages::COPY_SRC)?;
         if span.len == 0 && faults {
             return self.synchronize();
         }
@@ -205,6 +205,8 @@ impl Gpu {
 
     pub(super) fn await_mapping(&self, mapping: &Mapping) -> Result<()> {
         let (started, after) = (Instant::now(), self.0.timeout);
+        // A buffer that no queued work uses need not wait for that work.
+        self.poll(wgpu::PollType::Poll)?;
         while !mapping.is_ready()? {
             let Some(left) = after.checked_sub(started.elapsed()) else {
                 return Err(Error::Timeout { waiting_for: "the device".into(), after });

@@ -127,10 +127,15 @@ impl<'a, T: 'static> View<'a, T> {
         Ok(())
     }
 
+    /// The bytes, once a shader of `gpu` can bind them. `what` names the argument in errors.
+    pub(crate) fn storage(&self, gpu: &Gpu, what: &'static str) -> Result<Span<'a>> {
+        self.resolve(gpu, what, BufferUsages::STORAGE)
+    }
+
     /// The bytes, once they are known to be usable on `gpu` in the ways that `usage` names.
-    pub(crate) fn resolve(&self, gpu: &Gpu, usage: BufferUsages) -> Result<Span<'a>> {
-        gpu.check_owns(self.gpu)?;
-        self.array.map_or(Ok(self.span), ArrayView::span)?.require(usage)
+    pub(crate) fn resolve(&self, gpu: &Gpu, what: &'static str, usage: BufferUsages) -> Result<Span<'a>> {
+        gpu.check_owns(what, self.gpu)?;
+        self.array.map_or(Ok(self.span), ArrayView::span)?.require(what, usage)
     }
 }
 
@@ -169,11 +174,15 @@ impl<'a, T: 'static> ViewMut<'a, T> {
         self.0
     }
 
-    pub(crate) fn resolve(&self, gpu: &Gpu, usage: BufferUsages) -> Result<Span<'a>> {
+    pub(crate) fn storage(&self, gpu: &Gpu, what: &'static str) -> Result<Span<'a>> {
+        self.resolve(gpu, what, BufferUsages::STORAGE)
+    }
+
+    pub(crate) fn resolve(&self, gpu: &Gpu, what: &'static str, usage: BufferUsages) -> Result<Span<'a>> {
         if self.0.array.is_some_and(ArrayView::is_read_only) {
-            return Err(Error::ReadOnly);
+            return Err(Error::ReadOnly { what });
         }
-        self.0.resolve(gpu, usage)
+        self.0.resolve(gpu, what, usage)
     }
 }
 
@@ -186,6 +195,18 @@ impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for View<'a, T> {
 impl<'a, T: Pod> From<&'a mut DeviceBuffer<T>> for ViewMut<'a, T> {
     fn from(buffer: &'a mut DeviceBuffer<T>) -> Self {
         Self(View::from(&*buffer))
+    }
+}
+
+impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for Option<View<'a, T>> {
+    fn from(buffer: &'a DeviceBuffer<T>) -> Self {
+        Some(buffer.into())
+    }
+}
+
+impl<'a, T: Pod> From<&'a mut DeviceBuffer<T>> for Option<ViewMut<'a, T>> {
+    fn from(buffer: &'a mut DeviceBuffer<T>) -> Self {
+        Some(buffer.into())
     }
 }
 

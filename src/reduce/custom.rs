@@ -5,11 +5,13 @@ use naga::{Module, SourceLocation, common::wgsl::TypeContext, valid};
 use super::operator::MAX_RECORD_BYTES;
 use crate::{
     Error, Result,
+    element::Item,
     error::check_limit,
     gpu::shader::{Variant, part},
 };
 
-pub(super) fn variant(source: &str, size: usize) -> Result<Variant> {
+pub(super) fn variant(source: &str, rust: Item) -> Result<Variant> {
+    let size = rust.size();
     check_limit("a record's size in bytes", size as u64, MAX_RECORD_BYTES)?;
     let module = check(source)?;
     let at = |span: naga::Span, message: String| located(Some(span.location(source)), message);
@@ -37,6 +39,12 @@ pub(super) fn variant(source: &str, size: usize) -> Result<Variant> {
             "`{name}` takes {stride} bytes in an array and the Rust type takes {size}; they need the same multiple of 4"
         );
         return Err(at(span, message));
+    }
+    // A vector or a struct may stand for a number that the device lacks; another number is a slip.
+    if let (Item::Element(element), naga::TypeInner::Scalar(_)) = (rust, &module.types[item].inner)
+        && name != element.to_string()
+    {
+        return Err(at(span, format!("`combine` works on `{name}`, and the Rust type is `{element}`")));
     }
     let mut variant = Variant::default().with(part!("reduce/fold_custom"));
     variant.custom = Some(format!("{source}\nalias RingfoldItem = {name};").into());

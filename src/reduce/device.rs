@@ -156,8 +156,7 @@ impl Gpu {
         Item::check_same(src.item(), item)?;
         let fold = op.into().for_device(self, item)?;
         let same_order = src.check_same_order(dst.as_view());
-        let (dst, src) =
-            (dst.resolve(self, BufferUsages::STORAGE)?, src.resolve(self, BufferUsages::STORAGE)?);
+        let (dst, src) = (dst.storage(self, "the destination")?, src.storage(self, "the source")?);
         same_order?;
         check_len("the source", src.len as usize / item.size(), dst.len as usize / item.size())?;
         check_disjoint(&[dst], &[src])?;

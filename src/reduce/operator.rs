@@ -63,7 +63,7 @@ impl<T: Pod> DeviceOp<T> {
     /// # Errors
     /// [`Error::Shader`], with the line and column in `source`.
     pub fn wgsl(source: &str) -> Result<Self> {
-        let variant = custom::variant(source, size_of::<T>())?;
+        let variant = custom::variant(source, Item::of::<T>())?;
         Ok(Self { name: OpName::Custom(source.into()), variant: Some(variant), item: PhantomData })
     }
 }

@@ -47,7 +47,13 @@ fn fold(task: &Task<'_>, inputs: Vec<Vec<Symbol>>) -> Vec<Symbol> {
 }
 
 /// Mirrors the executor: tasks start in order, finish in order, and at most `WINDOW` are under way.
-fn run(schedules: &[Schedule], segment: usize, depth: usize, gathered: bool) -> Vec<Vec<Option<Symbol>>> {
+fn run(
+    schedules: &[Schedule],
+    segment: usize,
+    depth: usize,
+    gathered: bool,
+    in_place: bool,
+) -> Vec<Vec<Option<Symbol>>> {
     let n = schedules.len();
     let mut links: Vec<Option<Vec<Symbol>>> = vec![None; n * n];
     let mut ranks: Vec<_> = (schedules.iter())
@@ -83,6 +89,16 @@ fn run(schedules: &[Schedule], segment: usize, depth: usize, gathered: bool) -> 
             }
             if rank.received.len() == task.step.inputs.len() {
                 let symbols = fold(&task, std::mem::take(&mut rank.received));
+                if let Some(store) = task.store.filter(|_| in_place) {
+                    // The executor lends a source until it is received, so a result must not land on it before.
+                    let unread = links[me * n..][..n]
+                        .iter()
+                        .flatten()
+                        .chain(rank.sending.iter().map(|(symbols, _)| symbols));
+                    let lent =
+                        |symbol: &Symbol| symbol.raw && (store..store + task.len).contains(&symbol.position);
+                    assert!(!unread.flatten().any(lent), "a loan was overwritten");
+                }
                 for (at, symbol) in task.store.into_iter().flat_map(|store| (store..).zip(&symbols)) {
                     rank.result.resize(rank.result.len().max(at + 1), None);
                     assert!(rank.result[at].replace(symbol.clone()).is_none(), "stored twice");
@@ -122,7 +138,8 @@ fn check(collective: Collective, root: usize, lens: &[usize], algorithm: Option<
         )
     };
     let schedules: Vec<_> = (0..lens.len()).map(schedule).collect();
-    for (rank, result) in run(&schedules, 2, depth, algorithm.is_none()).into_iter().enumerate() {
+    let results = run(&schedules, 2, depth, algorithm.is_none(), collective == Collective::AllReduce);
+    for (rank, result) in results.into_iter().enumerate() {
         let tidy = |symbol: Option<Symbol>| {
             let mut symbol = symbol.expect("a byte was never stored");
             assert_eq!(symbol.finished, collective.reduces());

@@ -82,7 +82,8 @@ pub trait Transport {
     ///
     /// # Errors
     /// [`PeerLeft`](crate::Error::PeerLeft) or [`PeerFailed`](crate::Error::PeerFailed) if `to` is
-    /// gone. Any error, from any method, ends the job.
+    /// gone. Any error, from any method, ends the job. One made with `?` or
+    /// [`Error::other`](crate::Error::other) is reported with the number of the peer.
     fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool>;
 
     /// Puts the next message from rank `from` in `message`, or returns `false` if it has not all

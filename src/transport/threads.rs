@@ -257,3 +257,55 @@ impl Drop for ThreadTransport {
         self.hub.wake_all();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LOAN: &[u8] = &[7; SHORTEST_LOAN];
+
+    fn after_a_loan() -> [ThreadTransport; 2] {
+        let hub = Hub::new(2);
+        let [mut lender, borrower] = [0, 1].map(|rank| hub.join(rank));
+        // SAFETY: a constant never changes.
+        assert!(unsafe { lender.try_lend(1, LOAN) }.unwrap());
+        [lender, borrower]
+    }
+
+    #[test]
+    fn a_lender_is_held_until_its_loan_has_been_read() {
+        let [mut lender, mut borrower] = after_a_loan();
+        let mut read = |bytes: &[u8]| assert_eq!((bytes, lender.flush().unwrap()), (LOAN, Some(1)));
+        assert_eq!(borrower.try_read(0, &mut Vec::new(), &mut read).unwrap(), Some(LOAN.len()));
+        assert_eq!(lender.flush().unwrap(), None);
+    }
+
+    #[test]
+    fn a_loan_is_not_read_once_its_lender_is_gone() {
+        let [mut lender, mut borrower] = after_a_loan();
+        lender.abort(0, "enough");
+        drop(lender);
+        let outcome = borrower.try_read(0, &mut Vec::new(), &mut |_| panic!("the loan was read"));
+        assert_eq!(outcome.unwrap_err().to_string(), "rank 0 failed: enough");
+    }
+
+    #[test]
+    fn a_lender_goes_only_after_a_read_that_has_begun() {
+        let [lender, mut borrower] = after_a_loan();
+        let (mut lender, mut leaving) = (Some(lender), None);
+        let mut read = |_: &[u8]| {
+            let lender = lender.take();
+            let thread = leaving.insert(thread::spawn(|| drop(lender)));
+            thread::sleep(Duration::from_millis(50));
+            assert!(!thread.is_finished());
+        };
+        borrower.try_read(0, &mut Vec::new(), &mut read).unwrap();
+        leaving.unwrap().join().unwrap();
+    }
+
+    #[test]
+    fn a_borrower_that_leaves_frees_its_lender() {
+        let [mut lender, _] = after_a_loan();
+        assert!(matches!(lender.flush(), Err(Error::PeerLeft { rank: 1 })));
+    }
+}

@@ -1,7 +1,7 @@
 //! Gradient pairs, and the fixed-point scale in which histograms sum them.
 
 use super::{matrix::PAIR_BYTES, variant};
-use crate::{DeviceBuffer, Gpu, Result, ViewMut, error::check_limit, gpu::Span};
+use crate::{DeviceBuffer, Error, Gpu, Result, ViewMut, error::check_limit, gpu::Span};
 
 /// With more rows, fewer than 22 bits would be left for one gradient.
 const MAX_JOB_ROWS: u64 = 1 << 40;
@@ -11,14 +11,19 @@ const MAX_JOB_ROWS: u64 = 1 << 40;
 /// The scale is a power of two. It depends only on the largest magnitudes and on the number of rows
 /// in the whole job, so not on how rows are sharded, and no sum can overflow. Whenever the pairs
 /// change, call [`record_bounds`](Self::record_bounds), submit, and all-reduce
-/// [`bounds_mut`](Self::bounds_mut) with [`Max`](crate::ReduceOp::Max). Without that
-/// all-reduce, ranks sum in different units and their histograms do not add up. See
+/// [`bounds_mut`](Self::bounds_mut) with [`Max`](crate::ReduceOp::Max). Ranks would otherwise sum in
+/// different units, so where `job_rows` is more than this rank's rows, kernels refuse to be recorded between
+/// `record_bounds` and `bounds_mut`. See
 /// [`HistogramBuilder`](super::HistogramBuilder) for an example.
 #[derive(Debug)]
 pub struct Gradients {
     pairs: DeviceBuffer<[f32; 2]>,
     bounds: DeviceBuffer<u32>,
     row_bits: u32,
+    /// Other ranks have rows too.
+    sharded: bool,
+    /// The bounds are this rank's own, and have not been handed out to be all-reduced.
+    local_bounds: bool,
 }
 
 impl Gradients {
@@ -30,7 +35,8 @@ impl Gradients {
     pub fn new(pairs: DeviceBuffer<[f32; 2]>, job_rows: u64) -> Result<Self> {
         check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
         check_limit("this rank's share of `job_rows`", pairs.len() as u64, job_rows)?;
-        Ok(Self { bounds: pairs.gpu().zeros(2)?, pairs, row_bits: job_rows.next_power_of_two().ilog2() })
+        let (row_bits, sharded) = (job_rows.next_power_of_two().ilog2(), job_rows > pairs.len() as u64);
+        Ok(Self { bounds: pairs.gpu().zeros(2)?, pairs, row_bits, sharded, local_bounds: false })
     }
 
     /// The pairs, for your objective's shader to bind and write.
@@ -45,6 +51,7 @@ impl Gradients {
 
     /// The largest magnitudes of a gradient and of a hessian, as the bits of `f32`.
     pub fn bounds_mut(&mut self) -> ViewMut<'_, u32> {
+        self.local_bounds = false;
         (&mut self.bounds).into()
     }
 
@@ -72,7 +79,9 @@ impl Gradients {
                     threads,
                 )
             })
-        })
+        })?;
+        self.local_bounds = self.sharded;
+        Ok(())
     }
 
     /// Waits, and returns what 1 stands for in a histogram's gradient sums and hessian sums.
@@ -86,7 +95,13 @@ impl Gradients {
 
     /// The bounds' binding, and the bits that a row count takes.
     pub(super) fn scale(&self, gpu: &Gpu) -> Result<(Span<'_>, u32)> {
-        gpu.check_owns(self.pairs.gpu()).map(|()| (self.bounds.span(), self.row_bits))
+        gpu.check_owns("the buffer of gradient pairs", self.pairs.gpu())?;
+        if self.local_bounds {
+            return Err(Error::invalid(
+                "other ranks have rows too, so all-reduce `bounds_mut()` with Max after `record_bounds`, or their histograms will be in other units",
+            ));
+        }
+        Ok((self.bounds.span(), self.row_bits))
     }
 
     pub(super) fn window(&self, first_row: usize, rows: usize) -> (Span<'_>, u32) {

@@ -126,16 +126,17 @@ impl HistogramBuilder {
     ) -> Result<()> {
         let (gpu, splits, children) = (self.matrix.gpu(), splits.into(), children.into());
         let nodes = splits.len();
-        let written = self.histograms("the children's histograms", children.as_view(), 2 * nodes)?;
+        let written =
+            self.histograms("the buffer of the children's histograms", children.as_view(), 2 * nodes)?;
         let read = [
-            self.histograms("the parents' histograms", parents.into(), nodes)?,
-            self.histograms("the lighter children's histograms", lighter.into(), nodes)?,
+            self.histograms("the buffer of the parents' histograms", parents.into(), nodes)?,
+            self.histograms("the buffer of the lighter children's histograms", lighter.into(), nodes)?,
         ];
         check_disjoint(&[written], &read)?;
         let [(parents, parents_at), (lighter, lighter_at), (children, children_at)] =
             [read[0], read[1], written].map(|span| gpu.window(span, 8));
         let (splits, splits_at) =
-            gpu.window(splits.resolve(gpu, BufferUsages::STORAGE)?, size_of::<Split>() as u64);
+            gpu.window(splits.storage(gpu, "the list of splits")?, size_of::<Split>() as u64);
         let params = [nodes as u32, self.node_len() as u32, parents_at, lighter_at, children_at, splits_at];
         gpu.record(encoder, |commands| {
             commands.dispatch(
@@ -150,7 +151,7 @@ impl HistogramBuilder {
     fn histograms<'a>(&self, what: &'static str, view: View<'a, i64>, nodes: usize) -> Result<Span<'a>> {
         check_limit("the number of histograms in one call", nodes as u64, self.max_nodes() as u64)?;
         check_len(what, view.len(), nodes * self.node_len())?;
-        view.resolve(self.matrix.gpu(), BufferUsages::STORAGE)
+        view.storage(self.matrix.gpu(), what)
     }
 
     fn build(
@@ -164,15 +165,15 @@ impl HistogramBuilder {
     ) -> Result<()> {
         let nodes = splits.map_or(ranges.len(), |splits| splits.len());
         let output = self
-            .histograms("the histograms", histograms.as_view(), nodes)?
-            .require(BufferUsages::COPY_DST)?;
+            .histograms("the buffer of histograms", histograms.as_view(), nodes)?
+            .require("the buffer of histograms", BufferUsages::COPY_DST)?;
         let (matrix, gpu, geometry) = (&self.matrix, self.matrix.gpu(), self.matrix.geometry());
         check_len("the list of children", ranges.len(), nodes << u32::from(splits.is_some()))?;
         check_len("the buffer of gradient pairs", gradients.pairs().len(), matrix.rows())?;
         let (ids, (bounds, row_bits)) = (rows.window(gpu, matrix.rows())?, gradients.scale(gpu)?);
-        let ranges = ranges.resolve(gpu, BufferUsages::STORAGE)?;
+        let ranges = ranges.storage(gpu, "the list of ranges")?;
         let purpose = splits.map_or(Ok(Purpose::Rows), |splits| {
-            splits.resolve(gpu, BufferUsages::STORAGE).map(Purpose::Lighter)
+            splits.storage(gpu, "the list of splits").map(Purpose::Lighter)
         })?;
         let splits = if let Purpose::Lighter(splits) = purpose { splits } else { ranges };
         check_disjoint(&[output], &[ranges, splits])?;

@@ -1,7 +1,6 @@
 //! From nodes back to rows.
 
 use bytemuck::Pod;
-use wgpu::BufferUsages;
 
 use super::{
     NodeRange, RowSet,
@@ -83,12 +82,13 @@ impl Leaves {
         rate: Option<f32>,
         per_row: ViewMut<'_, T>,
     ) -> Result<()> {
-        let (gpu, storage, all_rows) = (&self.gpu, BufferUsages::STORAGE, per_row.len() as u64);
+        let (gpu, all_rows) = (&self.gpu, per_row.len() as u64);
         check_len("the list of the nodes' values", values.len(), ranges.len())?;
         check_limit("the number of rows", all_rows, u32::MAX.into())?;
         let ids = rows.window(gpu, per_row.len())?;
-        let (ranges, values, per_row) =
-            (ranges.resolve(gpu, storage)?, values.resolve(gpu, storage)?, per_row.resolve(gpu, storage)?);
+        let ranges = ranges.storage(gpu, "the list of ranges")?;
+        let values = values.storage(gpu, "the list of the nodes' values")?;
+        let per_row = per_row.storage(gpu, "the buffer of the rows' values")?;
         check_disjoint(&[per_row], &[ids, ranges, values])?;
 
         let (values, values_at) = gpu.window(values, 4);

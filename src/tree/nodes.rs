@@ -1,7 +1,5 @@
 //! A batch of nodes with their splits, from the host or from the device.
 
-use wgpu::BufferUsages;
-
 use super::{BinMatrix, NodeRange, RowSet, Split, plan::check_nodes};
 use crate::{
     Error, Result, View,
@@ -48,9 +46,9 @@ impl<'a> NodeSplits<'a> {
     pub fn device(
         ranges: impl Into<View<'a, NodeRange>>,
         splits: impl Into<View<'a, Split>>,
-        categories: Option<View<'a, u32>>,
+        categories: impl Into<Option<View<'a, u32>>>,
     ) -> Self {
-        Self(Place::Device { ranges: ranges.into(), splits: splits.into(), categories })
+        Self(Place::Device { ranges: ranges.into(), splits: splits.into(), categories: categories.into() })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -91,10 +89,11 @@ impl<'a> NodeSplits<'a> {
             }
             Place::Device { ranges, splits, categories } => {
                 check_len("the list of splits", splits.len(), ranges.len())?;
-                let ranges = ranges.resolve(gpu, BufferUsages::STORAGE)?;
-                let categories = categories
-                    .map_or(Ok(ranges.part(0, 0)), |words| words.resolve(gpu, BufferUsages::STORAGE))?;
-                Ok(Tables::Given([ranges, splits.resolve(gpu, BufferUsages::STORAGE)?, categories]))
+                let ranges = ranges.storage(gpu, "the list of ranges")?;
+                let categories = categories.map_or(Ok(ranges.part(0, 0)), |words| {
+                    words.storage(gpu, "the list of category words")
+                })?;
+                Ok(Tables::Given([ranges, splits.storage(gpu, "the list of splits")?, categories]))
             }
         }
     }

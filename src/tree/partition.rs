@@ -1,7 +1,5 @@
 //! Sending each node's rows left and right.
 
-use wgpu::BufferUsages;
-
 use super::{
     BinMatrix, NodeRange, NodeSplits, RowSet,
     nodes::Tables,
@@ -90,7 +88,7 @@ impl Partitioner {
     ) -> Result<()> {
         let (gpu, children) = (self.matrix.gpu().clone(), children.into());
         check_len("the list of children", children.len(), 2 * nodes.len())?;
-        let children = children.resolve(&gpu, BufferUsages::STORAGE)?;
+        let children = children.storage(&gpu, "the list of children")?;
         let ids = rows.window(&gpu, self.matrix.rows())?;
         gpu.record(encoder, |commands| {
             let tables = nodes.tables(commands, &self.matrix, rows)?;

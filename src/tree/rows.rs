@@ -59,7 +59,7 @@ impl RowSet {
     /// # Errors
     /// [`Error::MissingUsage`] without `COPY_SRC`; [`Error::LimitExceeded`] past one binding.
     pub fn from_buffer(ids: DeviceBuffer<u32>) -> Result<Self> {
-        ids.gpu().check_binding(SIZE, ids.span().require(BufferUsages::COPY_SRC)?.len)?;
+        ids.gpu().check_binding(SIZE, ids.span().require("the row set", BufferUsages::COPY_SRC)?.len)?;
         Ok(Self { ids, greatest: None })
     }
 
@@ -92,7 +92,7 @@ impl RowSet {
     /// The binding, once the ids are known to be usable on `gpu` and, as far as the host can tell,
     /// below `rows`.
     pub(super) fn window(&self, gpu: &Gpu, rows: usize) -> Result<Span<'_>> {
-        gpu.check_owns(self.ids.gpu())?;
+        gpu.check_owns("the row set", self.ids.gpu())?;
         match self.greatest {
             Some(row) if row as usize >= rows => Err(Error::RowOutOfRange { row, rows }),
             _ => Ok(self.ids.span()),

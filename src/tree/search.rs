@@ -1,7 +1,5 @@
 //! Choosing each node's best split.
 
-use wgpu::BufferUsages;
-
 use super::{BinMatrix, Gradients, Split, plan::check_nodes, variant};
 use crate::{
     DeviceBuffer, Error, Result, View, ViewMut,
@@ -150,25 +148,30 @@ impl SplitSearch {
         encoder: &mut wgpu::CommandEncoder,
         gradients: &Gradients,
         histograms: impl Into<View<'a, i64>>,
-        feature_masks: Option<View<'a, u32>>,
+        feature_masks: impl Into<Option<View<'a, u32>>>,
         splits: impl Into<ViewMut<'a, Split>>,
         weights: impl Into<ViewMut<'a, f32>>,
     ) -> Result<()> {
-        let (gpu, histograms, splits, weights) =
-            (self.matrix.gpu(), histograms.into(), splits.into(), weights.into());
+        let (gpu, histograms, feature_masks) = (self.matrix.gpu(), histograms.into(), feature_masks.into());
+        let (splits, weights) = (splits.into(), weights.into());
         let (nodes, node_len) = (splits.len(), self.matrix.histogram_len()?);
         let mask_words = feature_masks.map_or(0, |_| self.matrix.features().div_ceil(32));
         check_nodes(nodes)?;
-        check_len("the histograms", histograms.len(), nodes.saturating_mul(node_len))?;
+        check_len("the buffer of histograms", histograms.len(), nodes.saturating_mul(node_len))?;
         check_len("the list of weights", weights.len(), 2 * nodes)?;
-        check_len("the feature masks", feature_masks.map_or(0, |masks| masks.len()), nodes * mask_words)?;
-        let (storage, (bounds, row_bits)) = (BufferUsages::STORAGE, gradients.scale(gpu)?);
+        check_len(
+            "the list of feature masks",
+            feature_masks.map_or(0, |masks| masks.len()),
+            nodes * mask_words,
+        )?;
+        let (bounds, row_bits) = gradients.scale(gpu)?;
         let (histograms, splits, weights) = (
-            histograms.resolve(gpu, storage)?,
-            splits.resolve(gpu, storage)?,
-            weights.resolve(gpu, storage)?,
+            histograms.storage(gpu, "the buffer of histograms")?,
+            splits.storage(gpu, "the list of splits")?,
+            weights.storage(gpu, "the list of weights")?,
         );
-        let masks = feature_masks.map_or(Ok(histograms.part(0, 0)), |masks| masks.resolve(gpu, storage))?;
+        let masks = feature_masks
+            .map_or(Ok(histograms.part(0, 0)), |masks| masks.storage(gpu, "the list of feature masks"))?;
         check_disjoint(&[splits, weights], &[histograms, masks])?;
 
         let segments = self.segments.len() as u64;

@@ -53,7 +53,7 @@ fn each_bad_array_has_its_own_error() {
             );
             assert_error!(
                 device.all_reduce_into(&array(1, I16, &[4]), &mut good(&[4]), sum),
-                Error::TypeMismatch { from: I16, to: I32 }
+                Error::TypeMismatch { from: I16, to: I32, .. }
             );
             assert_error!(
                 device.all_reduce(&mut good(&[4]).byte_offset(2), sum),
@@ -65,7 +65,7 @@ fn each_bad_array_has_its_own_error() {
                     Error::NonContiguous { .. }
                 );
             }
-            assert_error!(device.all_reduce(&mut good(&[4]).read_only(true), sum), Error::ReadOnly);
+            assert_error!(device.all_reduce(&mut good(&[4]).read_only(true), sum), Error::ReadOnly { .. });
             assert_error!(
                 device.all_reduce(&mut good(&[0]).byte_offset(36), sum),
                 Error::ViewOutOfRange { start: 36, len: 32, .. }
@@ -80,7 +80,10 @@ fn each_bad_array_has_its_own_error() {
                 gpu.submit(|encoder| gpu.record_fold(encoder, &mut rows, &columns, sum)),
                 Error::InvalidArgument { .. }
             );
-            assert_error!(device.broadcast(&mut good(&[4]), 2), Error::RootOutOfRange { root: 2, ranks: 2 });
+            assert_error!(
+                device.broadcast(&mut good(&[4]), 2),
+                Error::RootOutOfRange { root: 2, ranks: 2, .. }
+            );
             assert_error!(
                 device.all_reduce_into(&good(&[4]), &mut good(&[4]).byte_offset(8), sum),
                 Error::Overlap { .. }

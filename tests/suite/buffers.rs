@@ -43,22 +43,22 @@ fn bad_buffers_and_views_get_typed_errors() {
         Error::LengthMismatch { actual: 1, expected: 4, .. }
     );
     assert_error!(gpu.zeros::<u64>(usize::MAX), Error::LimitExceeded { .. });
-    assert_error!(other.adopt_buffer::<u32>(buffer.raw().clone()), Error::ForeignBuffer);
+    assert_error!(other.adopt_buffer::<u32>(buffer.raw().clone()), Error::ForeignBuffer { .. });
     assert_error!(
         gpu.adopt_buffer::<u8>(raw_buffer(gpu, 6, BufferUsages::STORAGE)),
         Error::Misaligned { value: 6, .. }
     );
-    assert_error!(gpu.adopt_buffer::<u8>(raw_buffer(gpu, 8, BufferUsages::COPY_SRC)), Error::MissingUsage { usage } if usage == "STORAGE");
+    assert_error!(gpu.adopt_buffer::<u8>(raw_buffer(gpu, 8, BufferUsages::COPY_SRC)), Error::MissingUsage { usage, .. } if usage == "STORAGE");
     let hidden = gpu.adopt_buffer::<u8>(raw_buffer(gpu, 8, BufferUsages::STORAGE)).unwrap();
-    assert_error!(hidden.to_vec(), Error::MissingUsage { usage } if usage == "COPY_SRC");
+    assert_error!(hidden.to_vec(), Error::MissingUsage { usage, .. } if usage == "COPY_SRC");
     assert_error!(Gpu::adopt(gpu.device().clone(), other.queue().clone()), Error::Device { .. });
-    assert_error!(builder().adapter_name("no such card").open(), Error::NoAdapter { reason } if reason.contains("no such card"));
+    assert_error!(builder().adapter_name("no such card").open(), Error::NoAdapter { reason, .. } if reason.contains("no such card"));
 
     let (foreign, alias) =
         (other.zeros::<u32>(4).unwrap(), gpu.adopt_buffer::<u32>(buffer.raw().clone()).unwrap());
     assert_error!(
         gpu.submit(|encoder| gpu.record_fold(encoder, &mut buffer, &foreign, ReduceOp::Sum)),
-        Error::ForeignBuffer
+        Error::ForeignBuffer { .. }
     );
     assert_error!(
         gpu.submit(|encoder| gpu.record_fold(
@@ -67,7 +67,7 @@ fn bad_buffers_and_views_get_typed_errors() {
             alias.view(..3)?,
             ReduceOp::Sum
         )),
-        Error::Overlap { offset: 4 }
+        Error::Overlap { offset: 4, .. }
     );
     assert_error!(
         gpu.submit(|encoder| gpu.record_fold(encoder, &mut buffer, alias.view(..3)?, ReduceOp::Sum)),
@@ -87,7 +87,7 @@ fn the_library_is_a_guest_on_an_adopted_device() {
 
     // A failed kernel leaves the caller's encoder usable.
     let mut encoder = host.device().create_command_encoder(&Default::default());
-    assert_error!(gpu.record_fold(&mut encoder, &mut kept, &gone, ReduceOp::Sum), Error::Device { message } if message.contains("destroyed"));
+    assert_error!(gpu.record_fold(&mut encoder, &mut kept, &gone, ReduceOp::Sum), Error::Device { message, .. } if message.contains("destroyed"));
     host.queue().submit([encoder.finish()]);
     assert_error!(gone.to_vec(), Error::Device { .. });
     assert_eq!((kept.to_vec().unwrap(), heard.load(Ordering::SeqCst)), (vec![1], 0));

@@ -91,6 +91,50 @@ pub fn on_any_transport(comm: &Communicator, gpu: &Gpu) -> Result<()> {
     comm.barrier()
 }
 
+/// Segments long enough for a transport's shortcuts: loans, shared memory, and receiving in place.
+pub fn with_long_segments(comm: &Communicator, gpu: &Gpu) -> Result<()> {
+    every_shape(comm, None, false, 200_003)?;
+    every_shape(comm, Some(gpu).filter(|_| comm.rank() == 1), false, 70_001)
+}
+
+#[test]
+fn long_segments_pass_between_threads() {
+    for ranks in [2, 3, 5] {
+        long_job().run_threads(ranks, |comm| with_long_segments(comm, gpu())).unwrap();
+    }
+}
+
+#[test]
+fn fused_tensors_are_lent_whole_and_copied_in_pieces() {
+    let lens = [30_000, 1, 7000, 0, 50_001];
+    long_job()
+        .run_threads(3, |comm| {
+            let values = |factor: usize| {
+                lens.map(|len| (0..len).map(|at| (factor * (at + len)) as u32).collect::<Vec<_>>())
+            };
+            let mut tensors = values(comm.rank() + 1);
+            comm.all_reduce_fused(tensors.iter_mut().map(Vec::as_mut_slice), ReduceOp::Sum)?;
+            assert!(tensors == values(6));
+            Ok(())
+        })
+        .unwrap();
+}
+
+#[test]
+fn a_source_is_the_callers_again_once_the_call_returns() {
+    long_job()
+        .run_threads(3, |comm| {
+            let mut data = vec![0u32; 20_000];
+            for call in 1..500 {
+                data.fill(if comm.rank() == 0 { call } else { 0 });
+                comm.broadcast(&mut data, 0)?;
+                assert!(comm.rank() == 0 || data.iter().all(|&value| value == call));
+            }
+            Ok(())
+        })
+        .unwrap();
+}
+
 #[test]
 fn the_set_for_every_transport_passes_on_threads() {
     small_job().run_threads(4, |comm| on_any_transport(comm, gpu_of(comm.rank()))).unwrap();

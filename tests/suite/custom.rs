@@ -80,6 +80,7 @@ fn wgsl_errors_point_at_the_callers_line() {
         ("\n\nfn combine(a: vec2f, b: vec2f) -> vec2f { return a; }", 3, "8 bytes"),
         ("\n@group(0) @binding(0) var<uniform> x: f32;", 2, "bindings"),
         ("fn merge() {}", 1, "fn combine"),
+        ("\nfn combine(a: u32, b: u32) -> u32 { return a + b; }", 2, "`u32`, and the Rust type is `f32`"),
     ] {
         assert_error!(DeviceOp::<f32>::wgsl(source), Error::Shader { line, message, .. } if *line == expected_line && message.contains(text));
     }

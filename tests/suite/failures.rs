@@ -2,7 +2,9 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use ringfold::{Algorithm, Communicator, Error, HostOp, Job, ReduceOp, Result, wgpu::BufferUsages};
+use ringfold::{
+    Algorithm, Communicator, Error, HostOp, Job, ReduceOp, Result, Transport, wgpu::BufferUsages,
+};
 
 use crate::support::*;
 
@@ -39,7 +41,7 @@ pub fn disagree(comm: &Communicator, how: &str) -> Result<()> {
 fn every_rank_sees_both_sides_of_a_disagreement() {
     for (how, expected, sides) in DISAGREEMENTS {
         small_job().run_threads(4, |comm| {
-            assert_error!(disagree(comm, how), Error::CallMismatch { field, rank: 0, call, other_rank: 3, other_call }
+            assert_error!(disagree(comm, how), Error::CallMismatch { field, rank: 0, call, other_rank: 3, other_call, .. }
                 if *field == expected && call.contains(sides[0]) && other_call.contains(sides[1]));
             assert_error!(comm.barrier(), Error::Closed { .. });
             Ok(())
@@ -78,7 +80,9 @@ fn a_bad_argument_fails_the_call_everywhere_and_nothing_else() {
         .run_threads(3, |comm| {
             let (gpu, bad) = (gpu_of(comm.rank()), comm.rank() == 1);
             let check = |result: Result<()>, cause: &str| match result.unwrap_err() {
-                Error::PeerRefused { rank: 1, reason } if !bad => assert!(reason.contains(cause), "{reason}"),
+                Error::PeerRefused { rank: 1, reason, .. } if !bad => {
+                    assert!(reason.contains(cause), "{reason}")
+                }
                 error => assert!(bad && error.to_string().contains(cause), "{error}"),
             };
             let (mut device, mut data, mut host) = (comm.device(gpu), gpu.upload(&[1i32; 6])?, [1i32; 6]);
@@ -86,11 +90,11 @@ fn a_bad_argument_fails_the_call_everywhere_and_nothing_else() {
                 (gpu_of(3).zeros::<i32>(6)?, gpu.adopt_buffer(raw_buffer(gpu, 24, BufferUsages::STORAGE))?);
             check(
                 device.all_reduce(if bad { &mut foreign } else { &mut data }, ReduceOp::Sum),
-                "another device",
+                "the destination belongs to another device",
             );
             check(
                 device.all_reduce(if bad { &mut hidden } else { &mut data }, ReduceOp::Sum),
-                "COPY_SRC | COPY_DST",
+                "the destination lacks the usage COPY_SRC | COPY_DST",
             );
             check(
                 device.all_reduce(&mut data, if bad { ReduceOp::Mean } else { ReduceOp::Sum }),
@@ -232,8 +236,67 @@ fn another_thread_can_abort_a_blocked_call() {
         });
         comm.barrier().inspect_err(|_| _ = aborted.wait())
     });
-    assert_error!(outcomes[0].clone(), Error::Aborted { reason } if reason == "enough");
+    assert_error!(outcomes[0].clone(), Error::Aborted { reason, .. } if reason == "enough");
     assert_error!(outcomes[1].clone(), Error::PeerFailed { rank: 0, reason } if reason.contains("enough"));
+}
+
+/// Rank 0 of 2, whose peer agrees to anything and then sends `data`.
+struct Scripted {
+    signature: Option<Vec<u8>>,
+    data: Result<Vec<u8>>,
+}
+
+impl Transport for Scripted {
+    fn rank(&self) -> usize {
+        0
+    }
+
+    fn size(&self) -> usize {
+        2
+    }
+
+    fn try_send(&mut self, _: usize, message: &[u8]) -> Result<bool> {
+        self.signature.get_or_insert_with(|| message.to_vec());
+        Ok(true)
+    }
+
+    fn try_recv(&mut self, _: usize, message: &mut Vec<u8>) -> Result<bool> {
+        *message = self
+            .signature
+            .replace(Vec::new())
+            .filter(|own| !own.is_empty())
+            .map_or_else(|| self.data.clone(), Ok)?;
+        Ok(true)
+    }
+
+    fn flush(&mut self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    fn wait(&mut self, _: Duration) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+#[test]
+fn the_faults_of_a_callers_transport_name_the_peer() {
+    let broken = Err(std::io::Error::other("cable cut").into());
+    for (data, expected) in [
+        (broken, "the link to rank 1 failed: cable cut"),
+        (Ok(vec![1; 7]), "rank 1 failed: it sent 7 bytes where 512 were due"),
+        (Ok(vec![1; 600]), "rank 1 failed: it sent 600 bytes where 512 were due"),
+    ] {
+        for reduces in [false, true] {
+            let transport: Box<dyn Transport> = Box::new(Scripted { signature: None, data: data.clone() });
+            let (comm, mut all) = (small_job().join_transport(transport).unwrap(), [0u8; 2048]);
+            let outcome = if reduces {
+                comm.all_reduce(&mut all, ReduceOp::Sum)
+            } else {
+                comm.all_gather(&[0; 1024], &mut all)
+            };
+            assert_eq!(outcome.unwrap_err().to_string(), expected);
+        }
+    }
 }
 
 #[test]

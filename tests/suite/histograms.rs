@@ -81,6 +81,24 @@ fn root(gpu: &Gpu, matrix: &BinMatrix, pairs: &[[f32; 2]], measure: bool) -> Res
     ))
 }
 
+#[test]
+fn a_shard_cannot_build_histograms_before_its_bounds_are_shared() -> Result<()> {
+    let (gpu, matrix) = (gpu(), dense(gpu(), &[0, 2], &[0, 1]));
+    let (rows, mut builder) = (RowSet::new(gpu, 2)?, HistogramBuilder::new(&matrix)?);
+    let (range, mut sums) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
+    let mut gradients = Gradients::new(gpu.upload(&[[1.0, 1.0]; 2])?, 5)?;
+    let mut build =
+        |gradients: &_| gpu.submit(|encoder| builder.record(encoder, &rows, gradients, &range, &mut sums));
+    for _ in 0..2 {
+        gpu.submit(|encoder| gradients.record_bounds(encoder))?;
+        assert_error!(build(&gradients), Error::InvalidArgument { reason, .. } if reason.contains("bounds_mut"));
+        gradients.bounds_mut().write(&[4f32.to_bits(); 2])?;
+        build(&gradients)?;
+    }
+    assert_eq!(sums.to_vec()?[4] as f64 * gradients.units()?[0], 2.0);
+    Ok(())
+}
+
 fn dense(gpu: &Gpu, cuts: &[u32], bins: &[u8]) -> BinMatrix {
     BinMatrix::upload(gpu, BinLayout::Dense { missing: Some(255) }, bins.len() / (cuts.len() - 1), cuts, bins)
         .unwrap()
@@ -122,7 +140,7 @@ fn bad_input_is_named() {
         Error::BadGradient { row: 0, .. }
     );
     assert_error!(root(gpu, &matrix, &ones, false), Error::BadGradient { problem, .. } if problem.contains("scale"));
-    assert_error!(root(gpu, &matrix, &[[3e30, 1.0], [-3e30, 1.0]], true), Error::InvalidArgument { reason } if reason.contains("overflows"));
+    assert_error!(root(gpu, &matrix, &[[3e30, 1.0], [-3e30, 1.0]], true), Error::InvalidArgument { reason, .. } if reason.contains("overflows"));
     assert_error!(root(gpu, &matrix, &ones[..1], true), Error::LengthMismatch { .. });
     let adopt = |layout, cuts: &[u32], bins: &[u8]| {
         BinMatrix::from_buffer(layout, 2, cuts, &gpu.upload(bins).unwrap()).unwrap()

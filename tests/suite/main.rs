@@ -10,7 +10,7 @@ mod case;
 mod forest;
 #[path = "../../src/bin/ringfold/oracle/mod.rs"]
 mod oracle;
-#[path = "../../examples/common/plain_kernel.rs"]
+#[path = "../../src/bin/ringfold/plain_kernel.rs"]
 mod plain_kernel;
 #[expect(dead_code, reason = "the tests do not look at times")]
 #[path = "../../examples/route/routing.rs"]

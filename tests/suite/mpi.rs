@@ -11,8 +11,13 @@ use crate::{failures::DISAGREEMENTS, oracle::mix, processes::Process, support::*
 
 /// The ranks' outcomes, sorted, and whether mpirun succeeded.
 fn mpirun(scenario: &str, ranks: usize, timeout: &str) -> (Vec<String>, bool) {
+    mpirun_with(&[], scenario, ranks, timeout)
+}
+
+fn mpirun_with(options: &[&str], scenario: &str, ranks: usize, timeout: &str) -> (Vec<String>, bool) {
     let mut command = Command::new("mpirun");
     command
+        .args(options)
         .args(["--oversubscribe", "--quiet", "-np", &ranks.to_string()])
         .arg(std::env::current_exe().unwrap());
     command.envs([
@@ -31,6 +36,13 @@ fn the_set_for_every_transport_passes() {
     assert_eq!(mpirun("suite", 4, "120"), (vec!["ok".to_owned(); 4], true));
     assert_eq!(mpirun("join twice", 2, "120"), (vec!["ok".to_owned(); 2], true));
     assert_eq!(mpirun("local rank", 3, "120"), (vec!["0".to_owned(), "1".into(), "2".into()], true));
+}
+
+#[test]
+fn long_segments_pass_with_and_without_shared_windows() {
+    for options in [&[][..], &["--mca", "osc", "^sm"]] {
+        assert_eq!(mpirun_with(options, "long segments", 3, "120"), (vec!["ok".to_owned(); 3], true));
+    }
 }
 
 #[test]

@@ -208,7 +208,7 @@ fn overlapping_device_ranges_do_not_harm_the_other_nodes() {
         let (mut rows, mut children) = (RowSet::new(&gpu, scene.rows).unwrap(), gpu.zeros(6).unwrap());
         let batch = NodeSplits::device(&device_nodes, &device_splits, None);
         gpu.submit(|encoder| partitioner.record(encoder, &mut rows, batch, &mut children)).unwrap();
-        assert_error!(gpu.synchronize(), Error::NodeOverlap { node: 0, other: 1 });
+        assert_error!(gpu.synchronize(), Error::NodeOverlap { node: 0, other: 1, .. });
         let (actual, children) = (rows.ids().to_vec().unwrap(), children.to_vec().unwrap());
         assert_eq!(
             kernels::compare_partition(actual, &children[4..], (ids.clone(), expected.clone()), stable),
@@ -246,12 +246,12 @@ fn eleven_million_rows_under_default_limits() {
 fn bad_matrices_are_refused_at_upload() {
     let upload = |layout, cuts: &[u32], bins: &[u8]| BinMatrix::upload(gpu(), layout, 2, cuts, bins);
     let sparse = BinLayout::Sparse { stride: 2 };
-    assert_error!(upload(DENSE, &[0, 5, 3], &[0; 4]), Error::CutsDecrease { feature: 1, from: 5, to: 3 });
+    assert_error!(upload(DENSE, &[0, 5, 3], &[0; 4]), Error::CutsDecrease { feature: 1, from: 5, to: 3, .. });
     assert_error!(upload(DENSE, &[], &[]), Error::InvalidArgument { .. });
     assert_error!(upload(DENSE, &[0, 2, 4], &[0; 3]), Error::LengthMismatch { actual: 3, expected: 4, .. });
     assert_error!(
         upload(DENSE, &[0, 2, 4], &[0, 0, 0, 2]),
-        Error::BinOutOfRange { row: 1, column: 1, bin: 2, bins: 2 }
+        Error::BinOutOfRange { row: 1, column: 1, bin: 2, bins: 2, .. }
     );
     assert_error!(
         upload(BinLayout::ColumnMajor { missing: None }, &[0, 2, 4], &[0, 7, 0, 0]),
@@ -264,7 +264,7 @@ fn bad_matrices_are_refused_at_upload() {
     assert_error!(upload(DENSE, &[0, u32::MAX], &[0; 2]), Error::LimitExceeded { .. });
     assert_error!(
         upload(sparse, &[0, 2, 4], &[0, 2, 3, 1]),
-        Error::UnsortedRow { row: 1, previous: 3, bin: 1 }
+        Error::UnsortedRow { row: 1, previous: 3, bin: 1, .. }
     );
     assert_error!(upload(sparse, &[0, 2, 4], &[0, 1, 4, 4]), Error::UnsortedRow { row: 0, .. });
     assert_error!(upload(sparse, &[0, 2, 4], &[4, 2, 4, 4]), Error::UnsortedRow { row: 0, .. });
@@ -287,7 +287,7 @@ fn bad_nodes_get_the_same_error_from_the_host_and_from_the_device() {
             let (mut rows, nodes, splits) = (RowSet::new(&gpu, 6)?, ranges([(4, 6), second]), [good, split]);
             let tables = (gpu.upload(&nodes)?, gpu.upload(&splits)?, gpu.upload(&[0u32; 2])?);
             let batch = if on_device {
-                NodeSplits::device(&tables.0, &tables.1, Some((&tables.2).into()))
+                NodeSplits::device(&tables.0, &tables.1, &tables.2)
             } else {
                 NodeSplits::host(&nodes, &splits, &[0; 2])
             };
@@ -300,20 +300,20 @@ fn bad_nodes_get_the_same_error_from_the_host_and_from_the_device() {
         };
         assert_error!(
             run((0, 4), Split::numeric(1, 0, true)),
-            Error::FeatureOutOfRange { node: 1, feature: 1, features: 1 }
+            Error::FeatureOutOfRange { node: 1, feature: 1, features: 1, .. }
         );
         assert_error!(
             run((0, 4), Split::categorical(0, 1, true)),
-            Error::CategoriesOutOfRange { node: 1, end: 3, words: 2 }
+            Error::CategoriesOutOfRange { node: 1, end: 3, words: 2, .. }
         );
         assert_error!(
             run((0, 4), Split::categorical(0, u32::MAX, true)),
             Error::CategoriesOutOfRange { node: 1, .. }
         );
-        assert_error!(run((0, 4), Split { flags: 4, ..good }), Error::UnknownFlags { node: 1, flags: 4 });
-        assert_error!(run((0, 7), good), Error::NodeOutOfRange { node: 1, begin: 0, end: 7, rows: 6 });
+        assert_error!(run((0, 4), Split { flags: 4, ..good }), Error::UnknownFlags { node: 1, flags: 4, .. });
+        assert_error!(run((0, 7), good), Error::NodeOutOfRange { node: 1, begin: 0, end: 7, rows: 6, .. });
         assert_error!(run((3, 2), good), Error::NodeOutOfRange { node: 1, .. });
-        assert_error!(run((0, 5), good), Error::NodeOverlap { node: 0, other: 1 });
+        assert_error!(run((0, 5), good), Error::NodeOverlap { node: 0, other: 1, .. });
     }
 }
 
@@ -333,16 +333,16 @@ fn bad_row_ids_and_bins_are_reported_and_no_row_is_lost() {
         let on_device = |ids: &[u32]| RowSet::from_buffer(gpu.upload(ids).unwrap()).unwrap();
         assert_error!(
             run(RowSet::from_ids(&gpu, &[3, 1]).unwrap(), [3, 1]),
-            Error::RowOutOfRange { row: 3, rows: 3 }
+            Error::RowOutOfRange { row: 3, rows: 3, .. }
         );
         assert_error!(
             run(on_device(&[u32::MAX, 1]), [1, u32::MAX]),
-            Error::RowOutOfRange { row: u32::MAX, rows: 3 }
+            Error::RowOutOfRange { row: u32::MAX, rows: 3, .. }
         );
         assert_error!(
             run(on_device(&[2, 1]), [1, 2]),
-            Error::BinOutOfRange { row: 2, column: 0, bin: 4, bins: 4 }
+            Error::BinOutOfRange { row: 2, column: 0, bin: 4, bins: 4, .. }
         );
-        assert_error!(run(RowSet::new(gpu_of(1), 2).unwrap(), [0, 1]), Error::ForeignBuffer);
+        assert_error!(run(RowSet::new(gpu_of(1), 2).unwrap(), [0, 1]), Error::ForeignBuffer { .. });
     }
 }

@@ -71,6 +71,11 @@ pub fn small_job() -> Job {
     job().segment_bytes(512).short_bytes(256)
 }
 
+/// Sizes at which a few hundred kilobytes take several segments, each long enough to be lent.
+pub fn long_job() -> Job {
+    job().segment_bytes(48 << 10).short_bytes(256)
+}
+
 /// Each rank's own outcome, where `run_threads` would give only the first error.
 pub fn outcomes<T: Send>(
     job: &Job,

@@ -15,6 +15,7 @@ use crate::{failures::DISAGREEMENTS, oracle::mix, processes::*, support::*};
 #[test]
 fn the_set_for_every_transport_passes() {
     expect_all(&mut Process::job("suite", &loopback(), 4, &[]), "ok");
+    expect_all(&mut Process::job("long segments", &loopback(), 3, &[]), "ok");
 }
 
 #[test]

@@ -82,6 +82,7 @@ fn out_of_memory(comm: &Communicator) -> Result<String> {
 fn run(scenario: &str) -> Result<String> {
     let job = match scenario {
         "suite" | "bits" => small_job(),
+        "long segments" => long_job(),
         _ if scenario.starts_with("disagree") => small_job(),
         "other segment" => ringfold::Job::new().segment_bytes(4096),
         #[cfg(feature = "mpi")]
@@ -92,6 +93,7 @@ fn run(scenario: &str) -> Result<String> {
     report("joined");
     match scenario {
         "suite" => collectives::on_any_transport(&comm, gpu()).map(|()| "ok".into()),
+        "long segments" => collectives::with_long_segments(&comm, gpu()).map(|()| "ok".into()),
         "bits" => bits(&comm),
         "many sums" => sums(&comm, 1 << 17, 100_000),
         "some sums" => sums(&comm, 1 << 14, 300),

@@ -4,7 +4,6 @@ mod bench;
 mod check;
 mod info;
 mod oracle;
-#[path = "../../../examples/common/plain_kernel.rs"]
 mod plain_kernel;
 
 use std::{io::Write, process::ExitCode};

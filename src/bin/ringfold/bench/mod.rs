@@ -69,9 +69,9 @@ fn verdict(wrong: usize) -> Result<()> {
 fn check_room(gpu: Option<&Gpu>, bytes: usize) -> Result<()> {
     let limit = gpu.map_or(u64::MAX, |gpu| gpu.device().limits().max_buffer_size);
     if bytes as u64 > limit {
-        return Err(Error::LimitExceeded { what: "a buffer's size in bytes", value: bytes as u64, limit });
+        return Err(Error::other(format!("a buffer's size in bytes is {bytes}, over the limit of {limit}")));
     }
     Vec::<u8>::new()
         .try_reserve_exact(bytes.saturating_mul(3))
-        .map_err(|_| Error::OutOfMemory { memory: "host" })
+        .map_err(|_| Error::other(format!("out of host memory for three arrays of {bytes} bytes")))
 }

@@ -70,7 +70,7 @@ impl Sweep {
             })
             .collect();
         if pairs.is_empty() {
-            Err(Error::UnsupportedOp { op: ops[0], element: elements[0] })
+            Err(Error::other(format!("{} has no operator {}", elements[0], ops[0])))
         } else {
             Ok(pairs)
         }

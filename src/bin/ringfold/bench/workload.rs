@@ -153,11 +153,10 @@ impl Histograms {
         let (builder, search) =
             (HistogramBuilder::new(matrix)?, SplitSearch::new(matrix, SplitOptions::default())?);
         if nodes > builder.max_nodes() {
-            return Err(Error::LimitExceeded {
-                what: "the number of histograms in one call",
-                value: nodes as u64,
-                limit: builder.max_nodes() as u64,
-            });
+            let most = builder.max_nodes();
+            return Err(Error::other(format!(
+                "the number of histograms in one call is {nodes}, over the limit of {most}"
+            )));
         }
         Ok(Self {
             sums: gpu.zeros(nodes * builder.node_len())?,

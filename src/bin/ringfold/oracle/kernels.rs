@@ -72,7 +72,7 @@ pub fn partition(
     let mut rows = RowSet::from_ids(gpu, &ids)?;
     let tables = (gpu.upload(&ranges)?, gpu.upload(&splits)?, gpu.upload(&words)?);
     let batch = if on_device {
-        NodeSplits::device(&tables.0, &tables.1, Some((&tables.2).into()))
+        NodeSplits::device(&tables.0, &tables.1, &tables.2)
     } else {
         NodeSplits::host(&ranges, &splits, &words)
     };
@@ -105,14 +105,7 @@ pub fn level(gpu: &Gpu, scene: &Scene, matrix: &BinMatrix, nodes: usize, rule: R
     gpu.submit(|encoder| {
         gradients.record_bounds(encoder)?;
         builder.record(encoder, &rows, &gradients, &device_ranges, &mut parents)?;
-        search.record(
-            encoder,
-            &gradients,
-            &parents,
-            Some((&device_masks).into()),
-            &mut splits,
-            &mut weights,
-        )?;
+        search.record(encoder, &gradients, &parents, &device_masks, &mut splits, &mut weights)?;
         Partitioner::atomic(matrix).record(
             encoder,
             &mut rows,
