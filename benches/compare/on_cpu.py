@@ -53,7 +53,9 @@ def all_reduces(times: Times, drivers: dict[str, dict[str, str]], ranks: int, el
     contenders = host_contenders()
     # XGBoost is slow to start, so it takes all sizes at once.
     times.contend("XGBoost", contenders.pop("XGBoost"), ranks, element, SIZES)
-    for size, (name, contender) in product(SIZES, contenders.items()):
+    # These take a moment each, in which the machine may change its pace.
+    passes = range(2 if (ranks, element) == JOBS[0] else 1)
+    for size, _, (name, contender) in product(SIZES, passes, contenders.items()):
         times.contend(name, contender, ranks, element, [size])
     for (label, driver), size in product(drivers.items(), SIZES[1:]):
         contenders = device_contenders(driver)

@@ -59,9 +59,14 @@ def points(sizes: Sequence[int]) -> list[str]:
     return [f"{size}:{iterations(size)}" for size in sizes]
 
 
+def is_crowded(ranks: int) -> bool:
+    """Whether ranks must share cores."""
+    return ranks > len(os.sched_getaffinity(0))
+
+
 def mpirun(ranks: int, bind: bool) -> list[object]:
     """Binding to cores is Open MPI's default, but would starve a software driver's threads."""
-    crowded = ranks > len(os.sched_getaffinity(0))
+    crowded = is_crowded(ranks)
     binding = "core" if bind and not crowded else "none"
     # Naming the layer, which it would choose anyway, saves it probing for others at each start.
     options = ["--mca", "mpi_yield_when_idle", int(crowded), "--mca", "pml", "ob1"]
@@ -73,10 +78,11 @@ def ringfold(binary: str, flags: str, variables: Variables | None = None) -> Con
 
     def contend(ranks: int, element: str, sizes: Sequence[int]) -> list[Line]:
         command: list[object] = [binary, "bench", "all-reduce", "--json", "-d", element]
+        bind = "--memory host" in flags and not is_crowded(ranks)
         if "mpi" in flags:
-            command = [*mpirun(ranks, bind="--memory host" in flags), *command]
+            command = [*mpirun(ranks, bind), *command]
         else:
-            command += ["--ranks", ranks]
+            command += ["--ranks", ranks, *["--bind"] * bind]
         lines = []
         for size in sizes:
             # A new process's ranks may share a core until the scheduler has moved one.
@@ -95,13 +101,18 @@ def under_mpi(command: Sequence[object], bind: bool, variables: Variables) -> Co
 
 
 def gloo(binary: str) -> Contender:
-    """Gloo, at the better of its two algorithms for each size."""
+    """Gloo, at the best of its two algorithms, bound to cores or not, for each size."""
 
     def contend(ranks: int, element: str, sizes: Sequence[int]) -> list[Line]:
-        with tempfile.TemporaryDirectory() as folder:
-            common = {"WORLD_SIZE": str(ranks), "MEETING": folder}
-            each = [common | {"RANK": str(rank)} for rank in range(ranks)]
-            lines = run_together([binary, element, *points(sizes)], each)
+        lines, cores = [], sorted(os.sched_getaffinity(0))
+        for bind in [False] if is_crowded(ranks) else [False, True]:
+            with tempfile.TemporaryDirectory() as folder:
+                each = [
+                    {"WORLD_SIZE": str(ranks), "MEETING": folder, "RANK": str(rank)}
+                    | ({"CORE": str(cores[rank])} if bind else {})
+                    for rank in range(ranks)
+                ]
+                lines += run_together([binary, element, *points(sizes)], each)
         lines.sort(key=lambda line: line["time_us"])
         return [next(line for line in lines if line["bytes"] == size) for size in sizes]
 

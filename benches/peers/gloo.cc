@@ -1,5 +1,5 @@
 // Gloo's all-reduce over TCP, in place, with each of its two algorithms. Ranks meet in the folder
-// MEETING, and know themselves by RANK and WORLD_SIZE.
+// MEETING, and know themselves by RANK and WORLD_SIZE. CORE, if set, is the core to stay on.
 
 #include <gloo/allreduce.h>
 #include <gloo/barrier.h>
@@ -7,6 +7,7 @@
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include "measure.h"
 
@@ -36,6 +37,11 @@ struct Gloo {
 
 int main(int argc, char** argv) {
     const int rank = atoi(getenv("RANK")), size = atoi(getenv("WORLD_SIZE"));
+    if (const char* core = getenv("CORE")) {
+        cpu_set_t cores{};
+        CPU_SET(atoi(core), &cores);
+        if (sched_setaffinity(0, sizeof cores, &cores) != 0) return 2;
+    }
     auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
     gloo::rendezvous::FileStore store(getenv("MEETING"));
     auto context = std::make_shared<gloo::rendezvous::Context>(rank, size);
