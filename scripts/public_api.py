@@ -28,8 +28,11 @@ def plain(markup: str) -> str:
 def items(page: str) -> Iterator[str]:
     """One item's declaration, its methods and the traits that it implements."""
     page = OWN_TRAIT_ITEM.sub("", page.partition('<h2 id="blanket-implementations"')[0])
-    for declaration in DECLARATION.findall(page):
-        yield plain(declaration).partition(" {")[0].partition(" = ")[0]
+    declaration = plain(DECLARATION.findall(page)[0])
+    if declaration.startswith("pub type"):
+        yield declaration
+        return
+    yield declaration.partition(" {")[0].partition(" = ")[0]
     for _, header in HEADER.findall(page):
         if not UNPROMISED.search(line := plain(header)):
             yield line
@@ -44,7 +47,7 @@ def main(folder: Path) -> None:
         for item in items(path.read_text(encoding="utf-8")):
             print(f"{name}: {item}")
     index = (folder / "index.html").read_text(encoding="utf-8")
-    print(*re.findall(r"pub use \w+;", plain(index)), sep="\n")
+    print(*re.findall(r"pub use [\w:]+;", plain(index)), sep="\n")
 
 
 if __name__ == "__main__":

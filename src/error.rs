@@ -9,8 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that can go wrong. A rank in an error is a rank of the whole job, also in a group.
 ///
-/// Variants may gain fields, so end their patterns with `..`. Those that a [`Transport`](crate::Transport)
-/// returns will not, and you can make them: `PeerFailed`, `PeerLeft` and `Transport`.
+/// Variants may gain fields, so end their patterns with `..`. Only `PeerFailed` and `PeerLeft` will not, so
+/// that a [`Transport`](crate::Transport) can make them.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message shows what its fields mean")]
@@ -25,6 +25,7 @@ pub enum Error {
     Device { message: String },
     /// The device was lost or destroyed.
     #[error("the device was lost or destroyed")]
+    #[non_exhaustive]
     DeviceLost,
     /// An allocation failed.
     #[error("out of {memory} memory")]
@@ -113,7 +114,7 @@ pub enum Error {
     /// A split names a feature that the matrix lacks.
     #[error("node {node} splits on feature {feature}, and there are {features} features")]
     #[non_exhaustive]
-    FeatureOutOfRange { node: usize, feature: u32, features: u32 },
+    FeatureOutOfRange { node: usize, feature: usize, features: usize },
     /// A split has flags that mean nothing.
     #[error("node {node} has the flags {flags:#x}, and only the lowest two bits may be set")]
     #[non_exhaustive]
@@ -125,7 +126,7 @@ pub enum Error {
     /// A row id is not a row of the matrix or of a per-row buffer.
     #[error("row id {row} is not among {rows} rows")]
     #[non_exhaustive]
-    RowOutOfRange { row: u32, rows: usize },
+    RowOutOfRange { row: usize, rows: usize },
     /// A node's range is reversed or reaches past the row set.
     #[error("node {node} owns {begin}..{end}, which is not within a row set of {rows}")]
     #[non_exhaustive]
@@ -196,6 +197,7 @@ pub enum Error {
     MissingRanks { ranks: Vec<usize>, detail: String },
     /// A transport failed for a reason of its own.
     #[error("{message}")]
+    #[non_exhaustive]
     Transport { message: String },
 
     /// The caller's own error, made with [`Error::other`].

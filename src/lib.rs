@@ -20,6 +20,7 @@ pub use collective::{AbortHandle, Communicator, DeviceCommunicator, Job, ShardLa
 pub use element::{Element, ElementType};
 pub use error::{Error, Result};
 pub use gpu::{AdapterClass, ArrayView, DeviceBuffer, Dynamic, Gpu, GpuBuilder, GpuStats, View, ViewMut};
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 #[cfg(feature = "mpi")]
 pub use mpi;

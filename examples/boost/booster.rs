@@ -79,14 +79,11 @@ impl Booster {
         settings: Settings,
     ) -> Result<Self> {
         let builder = HistogramBuilder::new(matrix)?;
-        let (leaf_count, mut job_rows, mut batch) =
-            (1 << settings.max_depth, [labels.len() as u64], [builder.max_nodes() as u64]);
-        comm.all_reduce(&mut job_rows, ReduceOp::Sum)?;
+        let (leaf_count, mut batch) = (1 << settings.max_depth, [builder.max_nodes() as u64]);
         comm.all_reduce(&mut batch, ReduceOp::Min)?;
         let batch = (batch[0] as usize).min(leaf_count / 2);
 
-        let (rows, gradients) =
-            (RowSet::new(gpu, labels.len())?, Gradients::new(gpu.zeros(labels.len())?, job_rows[0])?);
+        let (rows, gradients) = (RowSet::new(gpu, labels.len())?, Gradients::new(gpu.zeros(labels.len())?)?);
         let (predictions, labels) =
             (gpu.upload(&vec![settings.base_score; labels.len()])?, gpu.upload(labels)?);
         let (source, buffers) = (
@@ -122,10 +119,9 @@ impl Booster {
     pub fn round(&mut self) -> Result<()> {
         self.gpu.submit(|encoder| {
             self.objective.record(encoder, self.predictions.len());
-            self.rows.record_reset(encoder)?;
-            self.gradients.record_bounds(encoder)
+            self.rows.record_reset(encoder)
         })?;
-        self.device.all_reduce(self.gradients.bounds_mut(), ReduceOp::Max)?;
+        self.gradients.share_scale(|words, op| self.device.all_reduce(words, op))?;
         (0..self.settings.max_depth).try_for_each(|depth| self.grow_level(1 << depth))?;
 
         let leaves = 1 << self.settings.max_depth..;

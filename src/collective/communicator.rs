@@ -114,6 +114,11 @@ impl Communicator {
         self.rank.abort.clone()
     }
 
+    /// Whether this rank has met a failure that ends the job. After a bad argument, it has not.
+    pub fn is_closed(&self) -> bool {
+        self.rank.endpoint.try_borrow_mut().is_ok_and(|mut endpoint| endpoint.transport().is_err())
+    }
+
     /// Returns once every rank has entered.
     ///
     /// # Errors

@@ -103,15 +103,16 @@ impl DeviceCommunicator {
         self.run(Request::AllReduce, Some(op.into()), &[src.into()], &[dst.into()])
     }
 
-    /// Puts the fold of all ranks' `src` in the root's `dst`. The other ranks pass `None`.
+    /// Puts the fold of all ranks' `src` in the root's `dst`. The other ranks pass `None`, as
+    /// `is_root.then_some(&mut buffer)` does; on its own it is written `None::<ViewMut<_>>`.
     pub fn reduce<'a, T: 'static>(
         &mut self,
         src: impl Into<View<'a, T>>,
-        dst: impl Into<Option<ViewMut<'a, T>>>,
+        dst: Option<impl Into<ViewMut<'a, T>>>,
         op: impl Into<DeviceOp<T>>,
         root: usize,
     ) -> Result<()> {
-        self.run(Request::Reduce { root }, Some(op.into()), &[src.into()], dst.into().as_slice())
+        self.run(Request::Reduce { root }, Some(op.into()), &[src.into()], dst.map(Into::into).as_slice())
     }
 
     /// Folds all ranks' `src`, and gives rank `i` the `i`-th part.

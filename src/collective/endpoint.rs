@@ -50,6 +50,8 @@ pub(super) struct Endpoint {
     failure: Option<Error>,
     /// When the current wait began, and when a byte last moved in it.
     waiting: Option<(Instant, Instant)>,
+    /// The transport's count of progress, when last looked at.
+    progress: u64,
     /// When a call last began by looking for news.
     looked: Instant,
     /// The executor's message buffers, kept between calls.
@@ -67,6 +69,7 @@ impl Endpoint {
             abort: AbortHandle(Arc::default()),
             failure: None,
             waiting: None,
+            progress: 0,
             looked: Instant::now(),
             messages: Default::default(),
             blocks: Default::default(),
@@ -169,11 +172,13 @@ impl Endpoint {
     }
 
     fn sleep(&mut self, timeout: Duration, still: Duration) -> Result<()> {
-        match self.transport()?.wait(timeout) {
-            Ok(true) => self.waiting = self.waiting.map(|(began, _)| (began, Instant::now())),
-            Ok(false) => {}
-            Err(_) if still < GRACE.min(self.timeout / 2) => std::thread::sleep(Duration::from_millis(1)),
-            Err(error) => return Err(error),
+        let (news, progress) = (self.transport()?.wait(timeout), self.transport()?.progress());
+        if std::mem::replace(&mut self.progress, progress) != progress {
+            self.waiting = self.waiting.map(|(began, _)| (began, Instant::now()));
+        } else if news.is_err() && still < GRACE.min(self.timeout / 2) {
+            std::thread::sleep(Duration::from_millis(1));
+        } else {
+            news?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Result,
     schedule::{Input, Step, Task, WINDOW},
-    transport::Carrier,
+    transport::{Carrier, Sink},
 };
 
 /// How long to wait for the device when a message may arrive meanwhile.
@@ -142,9 +142,9 @@ impl<'a, M: Memory> Executor<'a, M> {
         {
             let Some(gathered) = self.gathered else {
                 let peer = self.group.members[member];
-                let arrived = self
-                    .endpoint
-                    .receive(peer, len, |carrier| landing.receive(carrier, peer, &mut messages[0]))?;
+                let arrived = self.endpoint.receive(peer, len, |carrier| {
+                    carrier.try_deliver(peer, &mut messages[0], &mut landing)
+                })?;
                 return Ok(if arrived { Ok(Output::Memory) } else { Err(Blocked::Peer(peer)) });
             };
             landing.take(&gathered.payload(member)[source..source + len]);

@@ -74,10 +74,10 @@ impl Communicator {
     /// All-reduces many tensors, in place, in one exchange.
     pub fn all_reduce_fused<'a, T: Pod>(
         &self,
-        tensors: impl IntoIterator<Item = &'a mut [T]>,
+        tensors: impl IntoIterator<Item = &'a mut (impl AsMut<[T]> + ?Sized + 'a)>,
         op: impl Into<HostOp<T>>,
     ) -> Result<()> {
-        self.run(Request::AllReduce, Some(op.into()), [], tensors)
+        self.run(Request::AllReduce, Some(op.into()), [], tensors.into_iter().map(AsMut::as_mut))
     }
 
     /// Reduce-scatters one or many tensors of any length in one exchange. For each

@@ -80,15 +80,15 @@ impl Job {
         self
     }
 
-    /// Sets the size of the pieces in which long messages move, up to 1 MiB, the same on every rank.
-    /// It never changes a result. The default depends on the memory and the transport.
+    /// Sets the size of the pieces in which long messages move, up to 1 MiB. Give every rank the same:
+    /// TCP and MPI check that. It never changes a result. The default depends on the memory and the transport.
     pub fn segment_bytes(mut self, bytes: usize) -> Self {
         self.segment_bytes = Some(bytes);
         self
     }
 
     /// Sets the size, of all ranks' sources together and up to 8 MiB, at or below which a message
-    /// takes the path of fewer steps. The default depends on the memory and the transport.
+    /// takes the path of fewer steps, which sums floats in rank order. The default depends on the memory and the transport.
     pub fn short_bytes(mut self, bytes: usize) -> Self {
         self.short_bytes = Some(bytes);
         self

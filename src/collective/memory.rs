@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::{layout::Place, pace::Pace, request::Call};
+use super::{layout::Place, pace::Pace, request::Call, slices::Landing};
 use crate::{
     Result,
-    reduce::{HostFold, Pass},
+    reduce::Pass,
     schedule::{Input, Task},
-    transport::Carrier,
 };
 
 /// One task, and what a memory needs to know to do it.
@@ -50,42 +49,6 @@ impl Work<'_> {
         let pass = Pass { raw_dst: true, raw_src: inputs[other].is_raw(), ..self.pass(1) };
         let moves_in_place = self.call.in_place && self.task.store != Some(self.task.source);
         (self.call.commutes() && !moves_in_place).then_some((other, pass))
-    }
-}
-
-/// How a task's one message gets into the destination with no stop on the way.
-pub(super) enum Landing<'a> {
-    Copy(&'a mut [u8]),
-    /// `own` is this rank's input, unless `place` already holds it.
-    Fold {
-        place: &'a mut [u8],
-        own: Option<&'a [u8]>,
-        fold: &'a HostFold,
-        pass: Pass,
-    },
-}
-
-impl Landing<'_> {
-    pub(super) fn take(&mut self, message: &[u8]) {
-        match self {
-            Self::Copy(place) => place.copy_from_slice(message),
-            Self::Fold { place, own, fold, pass } => {
-                own.inspect(|own| place.copy_from_slice(own));
-                fold.apply(place, message, *pass);
-            }
-        }
-    }
-
-    pub(super) fn receive(
-        mut self,
-        carrier: &mut dyn Carrier,
-        from: usize,
-        spare: &mut Vec<u8>,
-    ) -> Result<Option<usize>> {
-        match self {
-            Self::Copy(place) => carrier.try_fill(from, spare, place),
-            Self::Fold { .. } => carrier.try_read(from, spare, &mut |message| self.take(message)),
-        }
     }
 }
 

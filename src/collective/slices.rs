@@ -5,10 +5,15 @@ use std::{marker::PhantomData, ptr::NonNull};
 use super::{
     host_memory::{HostMemory, Tensors},
     layout::Place,
-    memory::{Landing, Memory, Output, Work},
+    memory::{Memory, Output, Work},
     pace::Pace,
 };
-use crate::{Result, schedule::Task};
+use crate::{
+    Result,
+    reduce::{HostFold, Pass},
+    schedule::Task,
+    transport::Sink,
+};
 
 /// Without sources, the targets are the sources too.
 pub(super) struct Slices<'a> {
@@ -47,12 +52,6 @@ impl<'a> Slices<'a> {
         unsafe { self.pointer(place, len).as_ref() }
     }
 
-    fn target_mut(&mut self, place: Place, len: usize) -> &mut [u8] {
-        // SAFETY: the slice is borrowed mutably for `'a`. Whoever lends a part of it to a peer promises
-        // not to write that part meanwhile.
-        unsafe { self.pointer(place, len).as_mut() }
-    }
-
     /// `None` in a call that works in place.
     fn separate_source(&self, (tensor, offset): Place, len: usize) -> Option<&'a [u8]> {
         Some(&self.sources.get(tensor)?[offset..offset + len])
@@ -73,8 +72,45 @@ impl Tensors for Slices<'_> {
     }
 
     fn write(&mut self, place: Place, bytes: &[u8]) -> Result<()> {
-        self.target_mut(place, bytes.len()).copy_from_slice(bytes);
+        // SAFETY: the slice is borrowed mutably for `'a`. Whoever lends a part of it to a peer promises not to
+        // write that part meanwhile.
+        unsafe { self.pointer(place, bytes.len()).as_mut() }.copy_from_slice(bytes);
         Ok(())
+    }
+}
+
+/// The part of the destination that a task's one message goes into, with no stop on the way.
+pub(super) struct Landing<'a> {
+    /// A pointer, since these bytes may be on loan until the message has come.
+    place: NonNull<[u8]>,
+    /// This rank's input, unless there is none or `place` holds it.
+    own: Option<&'a [u8]>,
+    fold: Option<(&'a HostFold, Pass)>,
+}
+
+impl Landing<'_> {
+    fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: a landing borrows its `Slices` mutably, and a loan of these bytes has been read by the time
+        // that `Sink`'s methods may be called.
+        unsafe { self.place.as_mut() }
+    }
+}
+
+impl Sink for Landing<'_> {
+    fn take(&mut self, message: &[u8]) {
+        let (own, fold, place) = (self.own, self.fold, self.bytes());
+        match fold {
+            _ if message.len() != place.len() => {}
+            None => place.copy_from_slice(message),
+            Some((fold, pass)) => {
+                own.inspect(|own| place.copy_from_slice(own));
+                fold.apply(place, message, pass);
+            }
+        }
+    }
+
+    fn place(&mut self) -> Option<&mut [u8]> {
+        self.fold.is_none().then(|| self.bytes())
     }
 }
 
@@ -88,13 +124,13 @@ impl Memory for SliceMemory<'_> {
 
     fn landing(&mut self, work: &Work<'_>) -> Option<Landing<'_>> {
         let (HostMemory { tensors, fold }, Task { step, source, len, .. }) = (&mut self.0, work.task);
-        let target = work.target()?;
+        let place = tensors.pointer(work.target()?, len);
         if step.is_move() {
-            return Some(Landing::Copy(tensors.target_mut(target, len)));
+            return Some(Landing { place, own: None, fold: None });
         }
         let (_, pass) = work.onto_own()?;
         let own = tensors.separate_source(work.call.source.contiguous(source, len)?, len);
-        Some(Landing::Fold { place: tensors.target_mut(target, len), own, fold: fold.as_ref()?, pass })
+        Some(Landing { place, own, fold: Some((fold.as_ref()?, pass)) })
     }
 
     fn start(&mut self, work: &Work<'_>, messages: &mut [Vec<u8>]) -> Result<Output> {

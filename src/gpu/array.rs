@@ -136,9 +136,3 @@ impl<'a> From<&'a mut ArrayView> for ViewMut<'a, Dynamic> {
         Self(View::from(&*array))
     }
 }
-
-impl<'a> From<&'a mut ArrayView> for Option<ViewMut<'a, Dynamic>> {
-    fn from(array: &'a mut ArrayView) -> Self {
-        Some(array.into())
-    }
-}

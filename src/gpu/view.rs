@@ -204,12 +204,6 @@ impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for Option<View<'a, T>> {
     }
 }
 
-impl<'a, T: Pod> From<&'a mut DeviceBuffer<T>> for Option<ViewMut<'a, T>> {
-    fn from(buffer: &'a mut DeviceBuffer<T>) -> Self {
-        Some(buffer.into())
-    }
-}
-
 impl<'a, T> From<&'a ViewMut<'_, T>> for View<'a, T> {
     fn from(view: &'a ViewMut<'_, T>) -> Self {
         view.0

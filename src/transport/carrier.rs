@@ -3,7 +3,17 @@
 use super::Transport;
 use crate::Result;
 
-/// Each method does what [`Transport`] does with a copy more. `spare` is any vector.
+/// Where a message ends up.
+pub(crate) trait Sink {
+    /// Uses the message where it lies, without blocking. It may have the wrong length.
+    fn take(&mut self, message: &[u8]);
+
+    /// The bytes that the message replaces, if that is all there is to do. They may be on loan until the
+    /// message has come, so only a transport that never lends may ask.
+    fn place(&mut self) -> Option<&mut [u8]>;
+}
+
+/// Each method does what [`Transport`] does with a copy more.
 pub(crate) trait Carrier: Transport {
     /// Like `try_send`, but the receiver may read `message` where it is.
     ///
@@ -14,28 +24,28 @@ pub(crate) trait Carrier: Transport {
         self.try_send(to, message)
     }
 
-    /// Shows the next message to `read`, which must not block, and returns its length.
-    fn try_read(
+    /// Gives the next message to `sink`, and returns its length once all of it has come. Retries pass the
+    /// same sink. `spare` is any vector.
+    fn try_deliver(
         &mut self,
         from: usize,
         spare: &mut Vec<u8>,
-        read: &mut dyn FnMut(&[u8]),
+        sink: &mut dyn Sink,
     ) -> Result<Option<usize>> {
-        Ok(self.try_recv(from, spare)?.then(|| {
-            read(spare);
-            spare.len()
-        }))
+        deliver_copy(self, from, spare, sink)
     }
+}
 
-    /// Puts the next message in `place`, and returns its length; if that is not the length of `place`,
-    /// the job must end. A part may be written before the rest has come, so retries pass the same place.
-    fn try_fill(&mut self, from: usize, spare: &mut Vec<u8>, place: &mut [u8]) -> Result<Option<usize>> {
-        self.try_read(from, spare, &mut |message| {
-            if message.len() == place.len() {
-                place.copy_from_slice(message);
-            }
-        })
-    }
+pub(super) fn deliver_copy(
+    transport: &mut (impl Transport + ?Sized),
+    from: usize,
+    spare: &mut Vec<u8>,
+    sink: &mut dyn Sink,
+) -> Result<Option<usize>> {
+    Ok(transport.try_recv(from, spare)?.then(|| {
+        sink.take(spare);
+        spare.len()
+    }))
 }
 
 /// A caller's transport.

@@ -9,7 +9,7 @@ pub(crate) mod threads;
 
 use std::time::Duration;
 
-pub(crate) use self::carrier::Carrier;
+pub(crate) use self::carrier::{Carrier, Sink};
 use crate::Result;
 
 /// The most ranks in a job.
@@ -49,9 +49,9 @@ pub(crate) const WIRE_VERSION: u32 = 1;
 ///         }
 ///     }
 ///     fn flush(&mut self) -> Result<Option<usize>> { Ok(None) }
-///     fn wait(&mut self, timeout: Duration) -> Result<bool> {
+///     fn wait(&mut self, timeout: Duration) -> Result<()> {
 ///         std::thread::sleep(timeout.min(Duration::from_micros(100)));
-///         Ok(false)
+///         Ok(())
 ///     }
 /// }
 ///
@@ -86,8 +86,8 @@ pub trait Transport {
     /// [`Error::other`](crate::Error::other) is reported with the number of the peer.
     fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool>;
 
-    /// Puts the next message from rank `from` in `message`, or returns `false` if it has not all
-    /// come. The transport may swap the vector for one of its own, and reuse the old one.
+    /// Replaces whatever `message` holds with the next message from rank `from`, or returns `false` if that
+    /// has not all come. The transport may swap the vector for one of its own, and reuse the old one.
     ///
     /// # Errors
     /// As [`try_send`](Self::try_send), once the messages that `from` did send have been received.
@@ -100,13 +100,19 @@ pub trait Transport {
     /// As [`try_send`](Self::try_send).
     fn flush(&mut self) -> Result<Option<usize>>;
 
-    /// Sleeps until trying again may succeed, but for `timeout` at most, and keeps sends moving.
-    /// Returns whether any bytes have moved since it last returned; that restarts the deadline.
+    /// Sleeps until trying again may succeed, but for `timeout` at most, and keeps sends moving. What will be
+    /// tried again is what has returned `false` since the last wait. Waking early is harmless.
     ///
     /// # Errors
     /// [`PeerFailed`](crate::Error::PeerFailed), every time, once the transport knows that some
-    /// rank has died or aborted.
-    fn wait(&mut self, timeout: Duration) -> Result<bool>;
+    /// rank has died or aborted. A rank that has only left is no error here, as it may have finished.
+    fn wait(&mut self, timeout: Duration) -> Result<()>;
+
+    /// A count that changes when part of a message moves, which restarts the deadline. Without one, each
+    /// whole message must move within the timeout.
+    fn progress(&mut self) -> u64 {
+        0
+    }
 
     /// Tells all ranks, as far as it can without blocking, that rank `culprit` failed. After this the
     /// transport is only dropped. The default does nothing: ranks then fail one after another as
@@ -141,8 +147,12 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
         (**self).flush()
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+    fn wait(&mut self, timeout: Duration) -> Result<()> {
         (**self).wait(timeout)
+    }
+
+    fn progress(&mut self) -> u64 {
+        (**self).progress()
     }
 
     fn abort(&mut self, culprit: usize, reason: &str) {

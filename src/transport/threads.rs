@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Carrier, Transport};
+use super::{Carrier, Sink, Transport};
 use crate::{Error, Result};
 
 /// Messages that wait on one link, and emptied vectors that a rank keeps for its next sends.
@@ -206,10 +206,14 @@ impl Transport for ThreadTransport {
         Ok(None)
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+    fn wait(&mut self, timeout: Duration) -> Result<()> {
         self.hub.check()?;
         thread::park_timeout(timeout);
-        Ok(false)
+        Ok(())
+    }
+
+    fn progress(&mut self) -> u64 {
+        self.borrowers.iter().map(|&peer| self.hub.link(self.rank, peer).loans.load(SeqCst) as u64).sum()
     }
 
     fn abort(&mut self, culprit: usize, reason: &str) {
@@ -231,18 +235,15 @@ impl Carrier for ThreadTransport {
         })
     }
 
-    fn try_read(
-        &mut self,
-        from: usize,
-        _: &mut Vec<u8>,
-        read: &mut dyn FnMut(&[u8]),
-    ) -> Result<Option<usize>> {
+    fn try_deliver(&mut self, from: usize, _: &mut Vec<u8>, sink: &mut dyn Sink) -> Result<Option<usize>> {
         match self.pop(from)? {
             None => Ok(None),
-            Some(Message::Lent(loan)) => self.read_loan(from, loan, read).map(|()| Some(loan.len())),
+            Some(Message::Lent(loan)) => {
+                self.read_loan(from, loan, |bytes| sink.take(bytes)).map(|()| Some(loan.len()))
+            }
             Some(Message::Copied(next)) => {
                 let len = next.len();
-                read(&next);
+                sink.take(&next);
                 self.recycle(from, next);
                 Ok(Some(len))
             }
@@ -264,6 +265,16 @@ mod tests {
 
     const LOAN: &[u8] = &[7; SHORTEST_LOAN];
 
+    impl<F: FnMut(&[u8])> Sink for F {
+        fn take(&mut self, message: &[u8]) {
+            self(message);
+        }
+
+        fn place(&mut self) -> Option<&mut [u8]> {
+            None
+        }
+    }
+
     fn after_a_loan() -> [ThreadTransport; 2] {
         let hub = Hub::new(2);
         let [mut lender, borrower] = [0, 1].map(|rank| hub.join(rank));
@@ -276,8 +287,16 @@ mod tests {
     fn a_lender_is_held_until_its_loan_has_been_read() {
         let [mut lender, mut borrower] = after_a_loan();
         let mut read = |bytes: &[u8]| assert_eq!((bytes, lender.flush().unwrap()), (LOAN, Some(1)));
-        assert_eq!(borrower.try_read(0, &mut Vec::new(), &mut read).unwrap(), Some(LOAN.len()));
+        assert_eq!(borrower.try_deliver(0, &mut Vec::new(), &mut read).unwrap(), Some(LOAN.len()));
         assert_eq!(lender.flush().unwrap(), None);
+    }
+
+    #[test]
+    fn a_loan_that_is_read_counts_as_progress() {
+        let [mut lender, mut borrower] = after_a_loan();
+        let before = lender.progress();
+        assert!(borrower.try_recv(0, &mut Vec::new()).unwrap());
+        assert_ne!(lender.progress(), before);
     }
 
     #[test]
@@ -285,7 +304,7 @@ mod tests {
         let [mut lender, mut borrower] = after_a_loan();
         lender.abort(0, "enough");
         drop(lender);
-        let outcome = borrower.try_read(0, &mut Vec::new(), &mut |_| panic!("the loan was read"));
+        let outcome = borrower.try_deliver(0, &mut Vec::new(), &mut |_: &[u8]| panic!("the loan was read"));
         assert_eq!(outcome.unwrap_err().to_string(), "rank 0 failed: enough");
     }
 
@@ -299,7 +318,7 @@ mod tests {
             thread::sleep(Duration::from_millis(50));
             assert!(!thread.is_finished());
         };
-        borrower.try_read(0, &mut Vec::new(), &mut read).unwrap();
+        borrower.try_deliver(0, &mut Vec::new(), &mut read).unwrap();
         leaving.unwrap().join().unwrap();
     }
 

@@ -30,12 +30,12 @@ const NARROW_BINS: usize = 1024;
 /// let gpu = Gpu::open()?;
 /// let matrix = BinMatrix::upload(&gpu, BinLayout::Dense { missing: None }, 3, &[0, 2], &[0u8, 1, 1])?;
 /// let rows = RowSet::new(&gpu, 3)?;
-/// let mut gradients = Gradients::new(gpu.upload(&[[0.5, 1.0], [-2.0, 1.0], [4.0, 1.0]])?, 3)?;
+/// let mut gradients = Gradients::new(gpu.upload(&[[0.5, 1.0], [-2.0, 1.0], [4.0, 1.0]])?)?;
 ///
 /// let mut builder = HistogramBuilder::new(&matrix)?;
 /// let (root, mut histogram) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
 /// gpu.submit(|encoder| {
-///     gradients.record_bounds(encoder)?;
+///     gradients.record_local_scale(encoder)?;
 ///     builder.record(encoder, &rows, &gradients, &root, &mut histogram)
 /// })?;
 /// let [unit, _] = gradients.units()?;
@@ -117,7 +117,7 @@ impl HistogramBuilder {
     /// # Errors
     /// See the [module](super).
     pub fn record_children<'a>(
-        &self,
+        &mut self,
         encoder: &mut wgpu::CommandEncoder,
         splits: impl Into<View<'a, Split>>,
         parents: impl Into<View<'a, i64>>,

@@ -20,7 +20,7 @@
 //! [`Overlap`](crate::Error::Overlap) and [`Device`](crate::Error::Device).
 //!
 //! Data that is already on the device is guarded in the shader. The first fault there comes back
-//! from the next [`Gpu::synchronize`](crate::Gpu::synchronize) or readback.
+//! from the next [`Gpu::synchronize`](crate::Gpu::synchronize) or readback on that `Gpu`, on any thread.
 
 mod bins;
 mod gradients;

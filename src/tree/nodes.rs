@@ -121,8 +121,8 @@ fn check_split(node: usize, split: &Split, matrix: &BinMatrix, words: usize) -> 
     if split.feature as usize >= matrix.features() {
         return Err(Error::FeatureOutOfRange {
             node,
-            feature: split.feature,
-            features: matrix.features() as u32,
+            feature: split.feature as usize,
+            features: matrix.features(),
         });
     }
     let end = u64::from(split.categories)

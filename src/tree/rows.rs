@@ -94,7 +94,7 @@ impl RowSet {
     pub(super) fn window(&self, gpu: &Gpu, rows: usize) -> Result<Span<'_>> {
         gpu.check_owns("the row set", self.ids.gpu())?;
         match self.greatest {
-            Some(row) if row as usize >= rows => Err(Error::RowOutOfRange { row, rows }),
+            Some(row) if row as usize >= rows => Err(Error::RowOutOfRange { row: row as usize, rows }),
             _ => Ok(self.ids.span()),
         }
     }

@@ -77,14 +77,14 @@ impl SplitOptions {
 /// let gpu = Gpu::open()?;
 /// let matrix = BinMatrix::upload(&gpu, BinLayout::Dense { missing: None }, 3, &[0, 3], &[0u8, 1, 2])?;
 /// let rows = RowSet::new(&gpu, 3)?;
-/// let mut gradients = Gradients::new(gpu.upload(&[[3.0, 1.0], [3.0, 1.0], [-8.0, 1.0]])?, 3)?;
+/// let mut gradients = Gradients::new(gpu.upload(&[[3.0, 1.0], [3.0, 1.0], [-8.0, 1.0]])?)?;
 /// let mut builder = HistogramBuilder::new(&matrix)?;
 /// let mut search = SplitSearch::new(&matrix, SplitOptions::default())?;
 ///
 /// let (root, mut histogram) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
 /// let (mut split, mut weights) = (gpu.zeros(1)?, gpu.zeros(2)?);
 /// gpu.submit(|encoder| {
-///     gradients.record_bounds(encoder)?;
+///     gradients.record_local_scale(encoder)?;
 ///     builder.record(encoder, &rows, &gradients, &root, &mut histogram)?;
 ///     search.record(encoder, &gradients, &histogram, None, &mut split, &mut weights)
 /// })?;

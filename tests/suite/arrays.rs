@@ -26,7 +26,7 @@ fn arrays_work_in_every_collective() {
             device.all_gather(&array(1, &[2])?, &mut array(5, &[2, 2])?)?;
             assert_eq!(storage.view(5..)?.to_vec()?, [0, 1, 1, 1, 9]);
             let mut result = array(5, &[4])?;
-            device.reduce(&source, (me == 1).then(|| (&mut result).into()), ReduceOp::Prod, 1)?;
+            device.reduce(&source, (me == 1).then_some(&mut result), ReduceOp::Prod, 1)?;
             device.broadcast(&mut result.read_only(me == 1), 1)?;
             device.all_reduce(&mut array(5, &[2, 2])?.byte_strides(&[2, 4]), ReduceOp::Sum)?;
             device.all_reduce(&mut array(9, &[])?, ReduceOp::Sum)?;

@@ -113,7 +113,7 @@ fn fused_tensors_are_lent_whole_and_copied_in_pieces() {
                 lens.map(|len| (0..len).map(|at| (factor * (at + len)) as u32).collect::<Vec<_>>())
             };
             let mut tensors = values(comm.rank() + 1);
-            comm.all_reduce_fused(tensors.iter_mut().map(Vec::as_mut_slice), ReduceOp::Sum)?;
+            comm.all_reduce_fused(&mut tensors, ReduceOp::Sum)?;
             assert!(tensors == values(6));
             Ok(())
         })

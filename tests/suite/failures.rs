@@ -107,7 +107,7 @@ fn a_bad_argument_fails_the_call_everywhere_and_nothing_else() {
             );
             check(comm.reduce(&[7; 6], None, ReduceOp::Sum, 1), "needs a destination");
             check(comm.broadcast(&mut host, if bad { 3 } else { 0 }), "root 3 is not among 3 ranks");
-            assert_eq!((data.to_vec()?, host), (vec![1; 6], [1; 6]));
+            assert_eq!((data.to_vec()?, host, comm.is_closed()), (vec![1; 6], [1; 6], false));
 
             device.all_reduce(&mut data, ReduceOp::Sum)?;
             assert_eq!(data.to_vec()?, [3; 6]);
@@ -127,6 +127,7 @@ fn with_culprit(
             return culprit(comm);
         }
         let error = others(comm).unwrap_err();
+        assert!(comm.is_closed());
         assert_error!(comm.barrier(), Error::Closed { .. });
         errors.lock().unwrap().push(error);
         Ok(())
@@ -196,7 +197,7 @@ fn device_faults_are_errors_on_the_peers_too() {
         let first = with_culprit(call, call).0.unwrap();
         assert!(
             if lose_device {
-                matches!(first, Error::DeviceLost)
+                matches!(first, Error::DeviceLost { .. })
             } else {
                 first.to_string().contains("destroyed")
             },
@@ -206,8 +207,8 @@ fn device_faults_are_errors_on_the_peers_too() {
     let gpu = fresh_gpu();
     let data = gpu.upload(&[1u8]).unwrap();
     gpu.device().destroy();
-    assert_error!(gpu.synchronize(), Error::DeviceLost);
-    assert_error!(data.to_vec(), Error::DeviceLost);
+    assert_error!(gpu.synchronize(), Error::DeviceLost { .. });
+    assert_error!(data.to_vec(), Error::DeviceLost { .. });
 }
 
 #[test]
@@ -273,8 +274,8 @@ impl Transport for Scripted {
         Ok(None)
     }
 
-    fn wait(&mut self, _: Duration) -> Result<bool> {
-        Ok(false)
+    fn wait(&mut self, _: Duration) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -57,15 +57,20 @@ fn wide_features_and_many_features() {
 
 /// The root's histogram, in the gradients' own units, and its split.
 fn root(gpu: &Gpu, matrix: &BinMatrix, pairs: &[[f32; 2]], measure: bool) -> Result<(Vec<f64>, Split)> {
-    let (rows, mut gradients) =
-        (RowSet::new(gpu, matrix.rows())?, Gradients::new(gpu.upload(pairs)?, pairs.len() as u64)?);
+    let (rows, mut gradients) = (RowSet::new(gpu, matrix.rows())?, Gradients::new(gpu.upload(pairs)?)?);
     let (mut builder, mut search) =
         (HistogramBuilder::new(matrix)?, SplitSearch::new(matrix, SplitOptions::default())?);
     let (range, mut sums, mut split) =
         (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?, gpu.zeros(1)?);
+    if !measure {
+        // A scale for earlier, smaller pairs.
+        gradients.pairs_mut().write(&vec![[1e-3; 2]; pairs.len()])?;
+        gpu.submit(|encoder| gradients.record_local_scale(encoder))?;
+        gradients.pairs_mut().write(pairs)?;
+    }
     gpu.submit(|encoder| {
         if measure {
-            gradients.record_bounds(encoder)?;
+            gradients.record_local_scale(encoder)?;
         }
         builder.record(encoder, &rows, &gradients, &range, &mut sums)?;
         search.record(encoder, &gradients, &sums, None, &mut split, &mut gpu.zeros(2)?)
@@ -82,21 +87,20 @@ fn root(gpu: &Gpu, matrix: &BinMatrix, pairs: &[[f32; 2]], measure: bool) -> Res
 }
 
 #[test]
-fn a_shard_cannot_build_histograms_before_its_bounds_are_shared() -> Result<()> {
-    let (gpu, matrix) = (gpu(), dense(gpu(), &[0, 2], &[0, 1]));
-    let (rows, mut builder) = (RowSet::new(gpu, 2)?, HistogramBuilder::new(&matrix)?);
-    let (range, mut sums) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
-    let mut gradients = Gradients::new(gpu.upload(&[[1.0, 1.0]; 2])?, 5)?;
-    let mut build =
-        |gradients: &_| gpu.submit(|encoder| builder.record(encoder, &rows, gradients, &range, &mut sums));
-    for _ in 0..2 {
-        gpu.submit(|encoder| gradients.record_bounds(encoder))?;
-        assert_error!(build(&gradients), Error::InvalidArgument { reason, .. } if reason.contains("bounds_mut"));
-        gradients.bounds_mut().write(&[4f32.to_bits(); 2])?;
-        build(&gradients)?;
-    }
-    assert_eq!(sums.to_vec()?[4] as f64 * gradients.units()?[0], 2.0);
-    Ok(())
+fn a_shared_scale_is_that_of_all_the_rows_on_one_rank() {
+    // The count carries from its low part into its high one, and crosses a power of two.
+    let shards = [vec![[0.25, 3.0]; (1 << 20) + 5], vec![], vec![[-70.0, 1.0]; (1 << 20) - 1]];
+    job().run_threads(3, |comm| {
+        let mut device = comm.device(gpu());
+        let mut gradients = Gradients::new(gpu().upload(&shards[comm.rank()])?)?;
+        assert_error!(gradients.units(), Error::InvalidArgument { reason, .. } if reason.contains("share_scale"));
+        for _ in 0..2 {
+            gradients.share_scale(|words, op| device.all_reduce(words, op))?;
+            // 70 < 2^7 and 3 < 2^2, in up to 2^22 rows.
+            assert_eq!(gradients.units()?, [7, 2].map(|bits| 2f64.powi(bits + 22 - 62)));
+        }
+        Ok(())
+    }).unwrap();
 }
 
 fn dense(gpu: &Gpu, cuts: &[u32], bins: &[u8]) -> BinMatrix {
@@ -155,7 +159,7 @@ fn bad_input_is_named() {
     );
     assert_error!(HistogramBuilder::new(&dense(gpu, &[0, 9_000_000], &[0])), Error::LimitExceeded { what, .. } if what.contains("one node's histogram"));
     assert_error!(SplitSearch::new(&matrix, SplitOptions::default().l2(-1.0)), Error::InvalidArgument { .. });
-    assert_error!(Gradients::new(gpu.upload(&ones).unwrap(), 1), Error::LimitExceeded { .. });
+
     assert!(root(gpu, &matrix, &ones, true).is_ok(), "a fault is reported once");
 }
 

@@ -11,13 +11,8 @@ use crate::{failures::DISAGREEMENTS, oracle::mix, processes::Process, support::*
 
 /// The ranks' outcomes, sorted, and whether mpirun succeeded.
 fn mpirun(scenario: &str, ranks: usize, timeout: &str) -> (Vec<String>, bool) {
-    mpirun_with(&[], scenario, ranks, timeout)
-}
-
-fn mpirun_with(options: &[&str], scenario: &str, ranks: usize, timeout: &str) -> (Vec<String>, bool) {
     let mut command = Command::new("mpirun");
     command
-        .args(options)
         .args(["--oversubscribe", "--quiet", "-np", &ranks.to_string()])
         .arg(std::env::current_exe().unwrap());
     command.envs([
@@ -39,9 +34,10 @@ fn the_set_for_every_transport_passes() {
 }
 
 #[test]
-fn long_segments_pass_with_and_without_shared_windows() {
-    for options in [&[][..], &["--mca", "osc", "^sm"]] {
-        assert_eq!(mpirun_with(options, "long segments", 3, "120"), (vec!["ok".to_owned(); 3], true));
+fn long_segments_pass_through_shared_memory_and_without_it() {
+    // With 17 ranks there are no shelves.
+    for (scenario, ranks) in [("long segments", 3), ("one long sum", 17)] {
+        assert_eq!(mpirun(scenario, ranks, "120"), (vec!["ok".to_owned(); ranks], true));
     }
 }
 

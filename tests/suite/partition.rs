@@ -337,7 +337,7 @@ fn bad_row_ids_and_bins_are_reported_and_no_row_is_lost() {
         );
         assert_error!(
             run(on_device(&[u32::MAX, 1]), [1, u32::MAX]),
-            Error::RowOutOfRange { row: u32::MAX, rows: 3, .. }
+            Error::RowOutOfRange { row: 0xffff_ffff, rows: 3, .. }
         );
         assert_error!(
             run(on_device(&[2, 1]), [1, 2]),

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use mpi::ffi::{self, MPI_Request};
+use mpi::ffi::{self, MPI_Comm, MPI_Request};
 
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ macro_rules! call {
         // SAFETY: MPI is initialised and may be called from this thread, as the transport is not
         // `Send`. Pointers are to locals that outlive the call, or to a `Pending`'s vector, which is
         // neither touched nor freed until its request completes.
-        $crate::transport::mpi::calls::check(stringify!($function), unsafe { ffi::$function($($argument),*) })
+        $crate::transport::mpi::calls::check(stringify!($function), unsafe { mpi::ffi::$function($($argument),*) })
     }};
 }
 
@@ -31,7 +31,7 @@ macro_rules! get {
     ($function:ident($($argument:expr),*)) => {{
         let mut value = std::mem::MaybeUninit::zeroed();
         // SAFETY: MPI's handles, statuses and integers are all valid as zeros.
-        call!($function($($argument,)* value.as_mut_ptr())).map(|()| unsafe { value.assume_init() })
+        $crate::transport::mpi::calls::call!($function($($argument,)* value.as_mut_ptr())).map(|()| unsafe { value.assume_init() })
     }};
 }
 
@@ -83,4 +83,21 @@ pub(super) fn complete(mut pending: Pending, after: Duration) -> Result<Vec<u8>>
         std::thread::sleep(NAP);
     }
     Ok(std::mem::take(&mut pending.bytes))
+}
+
+/// Every rank's `own`, in rank order.
+pub(super) fn gather(comm: MPI_Comm, own: [u64; 2], timeout: Duration) -> Result<Vec<[u64; 2]>> {
+    const ROW: usize = size_of::<[u64; 2]>();
+    let mut rows = bytemuck::bytes_of(&own).repeat(1 + get!(MPI_Comm_size(comm))? as usize);
+    let (send, count) = (rows.as_mut_ptr(), ROW as c_int);
+    let request = get!(MPI_Iallgather(
+        send.cast(),
+        count,
+        ffi::RSMPI_UINT8_T,
+        send.add(ROW).cast(),
+        count,
+        ffi::RSMPI_UINT8_T,
+        comm
+    ))?;
+    Ok(bytemuck::pod_collect_to_vec(&complete(Pending::new(request, rows), timeout)?[ROW..]))
 }

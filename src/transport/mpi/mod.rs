@@ -14,10 +14,10 @@ use std::{
 use mpi::ffi::{self, MPI_Comm, MPI_Status};
 
 use self::{
-    calls::{NAP, Pending, call, complete, get},
+    calls::{NAP, Pending, call, complete, gather, get},
     shelves::{Shelves, no_such_slot},
 };
-use super::{Carrier, MAX_MESSAGE_BYTES, Transport, WIRE_VERSION, brief};
+use super::{Carrier, MAX_MESSAGE_BYTES, Sink, Transport, WIRE_VERSION, brief};
 use crate::{Error, Result, error::check_limit};
 
 const DATA: c_int = 0;
@@ -49,7 +49,8 @@ pub(crate) struct MpiTransport {
     spare: Vec<Vec<u8>>,
     timeout: Duration,
     failure: Option<Error>,
-    moved: bool,
+    /// Messages that have gone or come.
+    moved: u64,
 }
 
 impl MpiTransport {
@@ -84,21 +85,7 @@ impl MpiTransport {
         call!(MPI_Comm_set_errhandler(comm, ffi::RSMPI_ERRORS_RETURN))?;
         let (rank, size) = (get!(MPI_Comm_rank(comm))? as usize, get!(MPI_Comm_size(comm))? as usize);
 
-        // An all-gather: each rank fills its own row of the first half, and the second gets their OR.
-        let mut rows = vec![[0u64; 2]; 2 * size];
-        rows[rank] = [WIRE_VERSION.into(), segment.unwrap_or(0) as u64];
-        let mut both = bytemuck::cast_slice::<_, u8>(&rows).to_vec();
-        let (count, send) = (both.len() / 2, both.as_mut_ptr());
-        let request = get!(MPI_Iallreduce(
-            send.cast(),
-            send.add(count).cast(),
-            count as c_int,
-            ffi::RSMPI_UINT8_T,
-            ffi::RSMPI_BOR,
-            comm
-        ))?;
-        let settings: Vec<[u64; 2]> =
-            bytemuck::pod_collect_to_vec(&complete(Pending::new(request, both), timeout)?[count..]);
+        let settings = gather(comm, [WIRE_VERSION.into(), segment.unwrap_or(0) as u64], timeout)?;
         for (field, setting) in ["wire version", "segment size"].into_iter().enumerate() {
             if let Some(rank) = settings.iter().position(|other| other[field] != settings[0][field]) {
                 return Err(Error::SettingMismatch {
@@ -110,11 +97,11 @@ impl MpiTransport {
             }
         }
 
-        // These block, but every rank has just been heard from.
+        // This one blocks, but every rank has just been heard from.
         let mut machine =
             get!(MPI_Comm_split_type(comm, ffi::RSMPI_COMM_TYPE_SHARED, 0, ffi::RSMPI_INFO_NULL))?;
         let local_rank = get!(MPI_Comm_rank(machine))? as usize;
-        let shelves = Shelves::open(machine, rank)?;
+        let shelves = Shelves::open(machine, rank, timeout)?;
         call!(MPI_Comm_free(&mut machine))?;
         let peers = (0..size).map(|_| Peer::default()).collect();
         Ok(Self {
@@ -126,7 +113,7 @@ impl MpiTransport {
             spare: Vec::new(),
             timeout,
             failure: None,
-            moved: false,
+            moved: 0,
         })
     }
 
@@ -152,7 +139,7 @@ impl MpiTransport {
     }
 
     fn recycle(&mut self, bytes: Vec<u8>) {
-        self.moved = true;
+        self.moved += 1;
         if self.spare.len() < 2 * QUEUE {
             self.spare.push(bytes);
         }
@@ -262,7 +249,7 @@ impl MpiTransport {
                 };
             }
         }
-        self.shelves.take().map_or(Ok(()), Shelves::close)?;
+
         call!(MPI_Comm_free(&mut self.comm))?;
         if UNFINISHED.fetch_sub(1, SeqCst) == 1 && STARTED_HERE.load(SeqCst) {
             call!(MPI_Finalize())
@@ -314,10 +301,14 @@ impl Transport for MpiTransport {
         Ok(None)
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+    fn wait(&mut self, timeout: Duration) -> Result<()> {
         self.check_failure()?;
         std::thread::sleep(timeout.min(NAP));
-        Ok(std::mem::take(&mut self.moved))
+        Ok(())
+    }
+
+    fn progress(&mut self) -> u64 {
+        self.moved
     }
 
     fn abort(&mut self, culprit: usize, reason: &str) {
@@ -334,21 +325,16 @@ impl Transport for MpiTransport {
 }
 
 impl Carrier for MpiTransport {
-    fn try_read(
-        &mut self,
-        from: usize,
-        _: &mut Vec<u8>,
-        read: &mut dyn FnMut(&[u8]),
-    ) -> Result<Option<usize>> {
+    fn try_deliver(&mut self, from: usize, _: &mut Vec<u8>, sink: &mut dyn Sink) -> Result<Option<usize>> {
         match self.next(from)? {
             None => Ok(None),
             Some((DATA, bytes)) => {
                 let len = bytes.len();
-                read(&bytes);
+                sink.take(&bytes);
                 self.recycle(bytes);
                 Ok(Some(len))
             }
-            Some((_, slot)) => self.take_shelved(from, slot, read).map(Some),
+            Some((_, slot)) => self.take_shelved(from, slot, |bytes| sink.take(bytes)).map(Some),
         }
     }
 }

@@ -1,20 +1,28 @@
-//! Memory that the ranks of one machine share, through an MPI window.
+//! Memory that the ranks of one machine share.
 //!
 //! MPI's own shared-memory path copies between private buffers. A message on its sender's shelf is
-//! folded where it lies, and only its slot's number goes through MPI.
+//! folded where it lies, and only its slot's number goes through MPI. Shelves are mapped files and not an
+//! MPI window, since making and freeing a window block with no deadline when one rank fails.
 
 use std::{
-    ffi::c_int,
+    fs::File,
+    io::{self, Write},
+    path::PathBuf,
     sync::atomic::{
         AtomicU32,
         Ordering::{Acquire, Release},
     },
+    time::Duration,
 };
 
-use mpi::ffi::{self, MPI_Comm, MPI_Win};
+use memmap2::MmapRaw;
+use mpi::ffi::MPI_Comm;
+use tempfile::TempPath;
 
-use super::calls::{call, get};
+use super::calls::{gather, get};
 use crate::{Error, Result};
+
+const FOLDER: &str = "/dev/shm";
 
 const SLOTS: usize = 2;
 const SLOT_BYTES: usize = 1 << 20;
@@ -22,7 +30,7 @@ const SLOT_BYTES: usize = 1 << 20;
 /// MPI sends a shorter message in less time than it takes to send a slot's number and read the slot.
 const SHORTEST: usize = 4 << 10;
 
-/// With more ranks on a machine, the shelves might not fit in a container's `/dev/shm`.
+/// With more ranks on a machine, the shelves might leave MPI no room in a container's `/dev/shm`.
 const MAX_SHARERS: usize = 16;
 
 #[repr(C, align(4096))]
@@ -34,56 +42,55 @@ struct Slot {
     bytes: [u8; SLOT_BYTES],
 }
 
+const SHELF_BYTES: usize = SLOTS * size_of::<Slot>();
+
 pub(super) struct Shelves {
-    window: MPI_Win,
     rank: usize,
-    /// Each rank of this machine, with its first slot.
-    shelves: Vec<(usize, *mut Slot)>,
+    /// Each rank of this machine, with its shelf.
+    shelves: Vec<(usize, MmapRaw)>,
+}
+
+fn file_name(id: u64) -> String {
+    format!("ringfold-{id:016x}")
+}
+
+/// Writing the zeros claims the pages, so a full folder is an error here and not a crash later.
+fn create(id: u64) -> io::Result<TempPath> {
+    let mut file = tempfile::Builder::new().prefix(&file_name(id)).rand_bytes(0).tempfile_in(FOLDER)?;
+    file.write_all(&vec![0; SHELF_BYTES]).map(|()| file.into_temp_path())
+}
+
+fn map(id: u64) -> io::Result<MmapRaw> {
+    let shelf = MmapRaw::map_raw(
+        &File::options().read(true).write(true).open(PathBuf::from(FOLDER).join(file_name(id)))?,
+    )?;
+    if shelf.len() == SHELF_BYTES { Ok(shelf) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
 }
 
 impl Shelves {
-    /// Every rank of `machine` calls this, with its `rank` in the job. All get the same kind of answer.
-    pub(super) fn open(machine: MPI_Comm, rank: usize) -> Result<Option<Self>> {
-        let sharers = get!(MPI_Comm_size(machine))? as usize;
-        if !(2..=MAX_SHARERS).contains(&sharers) {
+    /// Every rank of `machine` calls this, with its `rank` in the job. All get shelves, or none does.
+    pub(super) fn open(machine: MPI_Comm, rank: usize, timeout: Duration) -> Result<Option<Self>> {
+        if !(2..=MAX_SHARERS).contains(&(get!(MPI_Comm_size(machine))? as usize)) {
             return Ok(None);
         }
-        let (bytes, mut base) = (SLOTS * size_of::<Slot>() + align_of::<Slot>(), std::ptr::null_mut::<u8>());
-        let window = get!(MPI_Win_allocate_shared(
-            bytes as _,
-            1,
-            ffi::RSMPI_INFO_NULL,
-            machine,
-            (&raw mut base).cast()
-        ))
-        .inspect_err(|error| log::info!("messages will not go through shared memory: {error}"));
-        let (own, mut ranks) = (if window.is_ok() { rank as i32 } else { -1 }, vec![0i32; sharers]);
-        call!(MPI_Allgather(
-            (&raw const own).cast(),
-            1,
-            ffi::RSMPI_INT32_T,
-            ranks.as_mut_ptr().cast(),
-            1,
-            ffi::RSMPI_INT32_T,
-            machine
-        ))?;
-        let (Ok(window), false) = (window, ranks.contains(&-1)) else { return Ok(None) };
-
-        let mut shelves = Vec::new();
-        for (sharer, rank) in ranks.into_iter().enumerate() {
-            call!(MPI_Win_shared_query(window, sharer as c_int, &mut 0, &mut 0, (&raw mut base).cast()))?;
-            // Every process maps the window on a page boundary, so all skip the same bytes.
-            shelves.push((rank as usize, base.map_addr(|at| at.next_multiple_of(align_of::<Slot>())).cast()));
+        let id = getrandom::u64().map_err(Error::other)?;
+        // The file is removed on return, when all have mapped it.
+        let own = create(id);
+        let owners = gather(machine, [rank as u64, id], timeout)?;
+        let shelves: io::Result<_> =
+            owners.into_iter().map(|[rank, id]| Ok((rank as usize, map(id)?))).collect();
+        if let Some(error) = own.as_ref().err().or(shelves.as_ref().err()) {
+            log::info!("messages will not go through {FOLDER}: {error}");
         }
-        let this = Self { window, rank, shelves };
-        (0..SLOTS).filter_map(|index| this.slot(rank, index)).for_each(|(len, _)| len.store(0, Release));
-        Ok(Some(this))
+        let all_mapped = !gather(machine, [shelves.is_ok().into(); 2], timeout)?.contains(&[0; 2]);
+        Ok(shelves.ok().filter(|_| all_mapped).map(|shelves| Self { rank, shelves }))
     }
 
     fn slot(&self, owner: usize, index: usize) -> Option<(&AtomicU32, *mut u8)> {
-        let &(_, first) = self.shelves.iter().find(|(rank, _)| *rank == owner && index < SLOTS)?;
-        // SAFETY: each shelf has `SLOTS` aligned slots, which stay mapped until `close`.
-        Some(unsafe { (&(*first.add(index)).len, (&raw mut (*first.add(index)).bytes).cast()) })
+        let (_, shelf) = self.shelves.iter().find(|(rank, _)| *rank == owner && index < SLOTS)?;
+        let slot = shelf.as_mut_ptr().cast::<Slot>().wrapping_add(index);
+        // SAFETY: a shelf is `SLOTS` slots from a page boundary, and stays mapped as long as `self`.
+        Some(unsafe { (&(*slot).len, (&raw mut (*slot).bytes).cast()) })
     }
 
     /// Returns the slot that now holds `message`, if that suits it and `to` can read it there.
@@ -106,11 +113,6 @@ impl Shelves {
         read(unsafe { std::slice::from_raw_parts(bytes, count) });
         len.store(0, Release);
         Ok(count)
-    }
-
-    /// Every rank of the machine calls this.
-    pub(super) fn close(mut self) -> Result<()> {
-        call!(MPI_Win_free(&mut self.window))
     }
 }
 

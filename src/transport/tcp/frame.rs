@@ -25,8 +25,8 @@ pub(super) struct Framed<S = mio::net::TcpStream> {
     received: usize,
     outbox: Vec<u8>,
     sent: usize,
-    /// Whether any byte has come or gone since this was last cleared.
-    pub moved: bool,
+    /// The bytes that have come and gone.
+    pub moved: u64,
     /// Whether the stream is registered for writing too.
     pub awaits_room: bool,
 }
@@ -57,7 +57,7 @@ impl<S: Read + Write> Framed<S> {
             received: 0,
             outbox: Vec::new(),
             sent: 0,
-            moved: false,
+            moved: 0,
             awaits_room: false,
         }
     }
@@ -74,7 +74,7 @@ impl<S: Read + Write> Framed<S> {
         if self.outbox.is_empty() {
             written = attempt(|| self.stream().write_vectored(&[IoSlice::new(header), IoSlice::new(body)]))?
                 .unwrap_or(0);
-            self.moved |= written > 0;
+            self.moved += written as u64;
         }
         self.outbox.extend_from_slice(&header[written.min(header.len())..]);
         self.outbox.extend_from_slice(&body[written.saturating_sub(header.len())..]);
@@ -92,7 +92,7 @@ impl<S: Read + Write> Framed<S> {
                 return Ok(false);
             };
             self.sent += count;
-            self.moved = true;
+            self.moved += count as u64;
         }
         self.outbox.clear();
         self.sent = 0;
@@ -120,7 +120,7 @@ impl<S: Read + Write> Framed<S> {
         while self.received < header + body.len() {
             let rest = &mut body[self.received - header..];
             let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(None) };
-            (self.received, self.moved) = (self.received + count, true);
+            (self.received, self.moved) = (self.received + count, self.moved + count as u64);
         }
         self.received = 0;
         Ok(len)
@@ -143,7 +143,7 @@ impl<S: Read + Write> Framed<S> {
         while self.received < end {
             let rest = &mut self.header[self.received..end];
             let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(false) };
-            (self.received, self.moved) = (self.received + count, true);
+            (self.received, self.moved) = (self.received + count, self.moved + count as u64);
         }
         Ok(true)
     }

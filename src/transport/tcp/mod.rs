@@ -25,7 +25,7 @@ use self::{
     rendezvous::{Meeting, Rendezvous},
     watcher::Watcher,
 };
-use super::{Carrier, Transport};
+use super::{Carrier, Sink, Transport, carrier::deliver_copy};
 use crate::{Error, Result};
 
 /// How long to wait for news of why a connection broke, before blaming the rank at its other end.
@@ -215,7 +215,7 @@ impl Transport for TcpTransport {
         Ok(self.unsent.first().copied())
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<bool> {
+    fn wait(&mut self, timeout: Duration) -> Result<()> {
         self.watcher.news().check()?;
         for link in &mut self.links {
             let framed = link.open.as_mut().or(link.dial.as_mut().map(|dial| &mut dial.framed));
@@ -224,8 +224,11 @@ impl Transport for TcpTransport {
                 .map_err(socket_error)?;
         }
         self.sleep(timeout);
-        let open = self.links.iter_mut().filter_map(|link| link.open.as_mut());
-        Ok(open.fold(false, |moved, framed| moved | std::mem::take(&mut framed.moved)))
+        Ok(())
+    }
+
+    fn progress(&mut self) -> u64 {
+        self.links.iter().filter_map(|link| link.open.as_ref()).map(|framed| framed.moved).sum()
     }
 
     fn abort(&mut self, culprit: usize, reason: &str) {
@@ -234,7 +237,13 @@ impl Transport for TcpTransport {
 }
 
 impl Carrier for TcpTransport {
-    fn try_fill(&mut self, from: usize, _: &mut Vec<u8>, place: &mut [u8]) -> Result<Option<usize>> {
+    fn try_deliver(
+        &mut self,
+        from: usize,
+        spare: &mut Vec<u8>,
+        sink: &mut dyn Sink,
+    ) -> Result<Option<usize>> {
+        let Some(place) = sink.place() else { return deliver_copy(self, from, spare, sink) };
         self.flush()?;
         self.with_link(from, |framed| framed.recv_into(place))
     }

@@ -288,7 +288,7 @@ impl<'a> Rendezvous<'a> {
                 return Ok((answer, dial.framed));
             }
             // Once rank 0 has answered, a second try would look like a second rank.
-            if self.expired() || (started.elapsed() > DIAL_TIMEOUT && !dial.framed.moved) {
+            if self.expired() || (started.elapsed() > DIAL_TIMEOUT && dial.framed.moved == 0) {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             dial.framed.watch_for_room(self.poll.registry())?;

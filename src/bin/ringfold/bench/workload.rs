@@ -148,8 +148,8 @@ pub struct Histograms {
 impl Histograms {
     pub fn new(level: &Level<'_>, matrix: &BinMatrix) -> Result<Self> {
         let (gpu, pairs, nodes) = (level.gpu, level.scene.gradients(), level.ranges.len());
-        let mut gradients = Gradients::new(gpu.upload(&pairs)?, pairs.len() as u64)?;
-        gpu.submit(|encoder| gradients.record_bounds(encoder))?;
+        let mut gradients = Gradients::new(gpu.upload(&pairs)?)?;
+        gpu.submit(|encoder| gradients.record_local_scale(encoder))?;
         let (builder, search) =
             (HistogramBuilder::new(matrix)?, SplitSearch::new(matrix, SplitOptions::default())?);
         if nodes > builder.max_nodes() {

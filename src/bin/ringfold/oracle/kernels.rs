@@ -92,8 +92,7 @@ pub fn level(gpu: &Gpu, scene: &Scene, matrix: &BinMatrix, nodes: usize, rule: R
 
     let (mut builder, mut search, mut leaves) =
         (HistogramBuilder::new(matrix)?, SplitSearch::new(matrix, options)?, Leaves::new(gpu));
-    let (mut rows, mut gradients) =
-        (RowSet::from_ids(gpu, &ids)?, Gradients::new(gpu.upload(&pairs)?, scene.rows as u64)?);
+    let (mut rows, mut gradients) = (RowSet::from_ids(gpu, &ids)?, Gradients::new(gpu.upload(&pairs)?)?);
     let (device_ranges, device_masks, node_len) =
         (gpu.upload(&ranges)?, gpu.upload(&masks)?, builder.node_len());
     let (mut parents, mut lighter, mut both) =
@@ -103,7 +102,7 @@ pub fn level(gpu: &Gpu, scene: &Scene, matrix: &BinMatrix, nodes: usize, rule: R
     let (mut predictions, mut leaf_of_row) = (gpu.upload(&vec![0.7f32; scene.rows])?, gpu.zeros(scene.rows)?);
     let leaf_ids = gpu.upload(&(1..=2 * nodes as u32).collect::<Vec<_>>())?;
     gpu.submit(|encoder| {
-        gradients.record_bounds(encoder)?;
+        gradients.record_local_scale(encoder)?;
         builder.record(encoder, &rows, &gradients, &device_ranges, &mut parents)?;
         search.record(encoder, &gradients, &parents, &device_masks, &mut splits, &mut weights)?;
         Partitioner::atomic(matrix).record(
