@@ -28,11 +28,12 @@ def plain(markup: str) -> str:
 def items(page: str) -> Iterator[str]:
     """One item's declaration, its methods and the traits that it implements."""
     page = OWN_TRAIT_ITEM.sub("", page.partition('<h2 id="blanket-implementations"')[0])
-    declaration = plain(DECLARATION.findall(page)[0])
-    if declaration.startswith("pub type"):
-        yield declaration
-        return
-    yield declaration.partition(" {")[0].partition(" = ")[0]
+    for declaration in map(plain, DECLARATION.findall(page)):
+        if declaration.startswith("pub type"):
+            # The rest of the page is about the type that it stands for.
+            yield declaration
+            return
+        yield declaration.partition(" {")[0].partition(" = ")[0]
     for _, header in HEADER.findall(page):
         if not UNPROMISED.search(line := plain(header)):
             yield line
