@@ -88,7 +88,8 @@ impl Job {
     }
 
     /// Sets the size, of all ranks' sources together and up to 8 MiB, at or below which a message
-    /// takes the path of fewer steps, which sums floats in rank order. The default depends on the memory and the transport.
+    /// takes the path of fewer steps, which sums floats in rank order. The default depends on the
+    /// memory and the transport.
     pub fn short_bytes(mut self, bytes: usize) -> Self {
         self.short_bytes = Some(bytes);
         self

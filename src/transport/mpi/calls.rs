@@ -31,7 +31,8 @@ macro_rules! get {
     ($function:ident($($argument:expr),*)) => {{
         let mut value = std::mem::MaybeUninit::zeroed();
         // SAFETY: MPI's handles, statuses and integers are all valid as zeros.
-        $crate::transport::mpi::calls::call!($function($($argument,)* value.as_mut_ptr())).map(|()| unsafe { value.assume_init() })
+        $crate::transport::mpi::calls::call!($function($($argument,)* value.as_mut_ptr()))
+            .map(|()| unsafe { value.assume_init() })
     }};
 }
 

@@ -27,7 +27,7 @@ const FOLDER: &str = "/dev/shm";
 const SLOTS: usize = 2;
 const SLOT_BYTES: usize = 1 << 20;
 
-/// MPI sends a shorter message in less time than it takes to send a slot's number and read the slot.
+/// A shorter message is cheap to copy, and should not hold a slot.
 const SHORTEST: usize = 4 << 10;
 
 /// With more ranks on a machine, the shelves might leave MPI no room in a container's `/dev/shm`.
