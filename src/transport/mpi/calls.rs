@@ -30,8 +30,8 @@ macro_rules! call {
 macro_rules! get {
     ($function:ident($($argument:expr),*)) => {{
         let mut value = std::mem::MaybeUninit::zeroed();
-        // SAFETY: MPI's handles, statuses and integers are all valid as zeros.
         $crate::transport::mpi::calls::call!($function($($argument,)* value.as_mut_ptr()))
+            // SAFETY: MPI's handles, statuses and integers are all valid as zeros.
             .map(|()| unsafe { value.assume_init() })
     }};
 }
