@@ -73,9 +73,9 @@ pub enum Error {
     #[non_exhaustive]
     ShapeOverflow { shape: Vec<usize> },
     /// A destination is marked read-only.
-    #[error("{what} is read-only")]
+    #[error("the destination is read-only")]
     #[non_exhaustive]
-    ReadOnly { what: &'static str },
+    ReadOnly,
     /// A destination shares bytes with another argument.
     #[error("a destination overlaps another argument at byte {offset} of their buffer")]
     #[non_exhaustive]

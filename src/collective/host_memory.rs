@@ -54,7 +54,8 @@ impl<T: Tensors> HostMemory<T> {
     /// Leaves the fold of all inputs in the first message.
     fn fold(&mut self, work: &Work<'_>, fold: &HostFold, messages: &mut [Vec<u8>]) -> Result<()> {
         let Task { step, source, len, .. } = work.task;
-        let ([result, others @ ..], size) = (messages, work.call.item.size()) else { return Ok(()) };
+        let [result, others @ ..] = messages else { return Ok(()) };
+        let size = work.call.item.size();
         if others.is_empty() {
             fold.apply(result, &[], work.pass(0));
         }
@@ -68,7 +69,6 @@ impl<T: Tensors> HostMemory<T> {
                 let part = &mut result[piece.start..][..piece.len];
                 match piece.place {
                     Some(place) => self.tensors.read(place, piece.len, |own| fold.apply(part, own, pass))?,
-
                     None => (part.chunks_mut(ZEROS.len() / size * size))
                         .for_each(|part| fold.apply(part, &ZEROS[..part.len()], pass)),
                 }

@@ -117,7 +117,8 @@ impl ShardLayout {
         let (gpu, mut moves) = (gathered.gpu(), self.moves(gathered.len(), tensor.len())?);
         let (src, dst) = (gathered.storage(gpu, "the source")?, tensor.storage(gpu, "the destination")?);
         check_disjoint(&[dst], &[src])?;
-        gpu.probe("the source", src.buffer).and(gpu.probe("the destination", dst.buffer))?;
+        gpu.probe("the source", src.buffer)?;
+        gpu.probe("the destination", dst.buffer)?;
         let bytes = |elements: usize| (elements * size_of::<T>()) as u64;
         gpu.record(encoder, |commands| {
             moves.try_for_each(|(from, to)| {

@@ -32,7 +32,6 @@ impl Stage {
             BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         )?;
         let upload_mapping = gpu.guard(|| Ok(Mapping::request(Span::whole(&upload), MapMode::Write)))?;
-
         gpu.await_mapping(&upload_mapping)?;
         Ok(Self {
             upload,

@@ -180,7 +180,7 @@ impl<'a, T: 'static> ViewMut<'a, T> {
 
     pub(crate) fn resolve(&self, gpu: &Gpu, what: &'static str, usage: BufferUsages) -> Result<Span<'a>> {
         if self.0.array.is_some_and(ArrayView::is_read_only) {
-            return Err(Error::ReadOnly { what });
+            return Err(Error::ReadOnly);
         }
         self.0.resolve(gpu, what, usage)
     }

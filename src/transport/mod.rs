@@ -82,7 +82,7 @@ pub trait Transport {
     ///
     /// # Errors
     /// [`PeerLeft`](crate::Error::PeerLeft) or [`PeerFailed`](crate::Error::PeerFailed) if `to` is
-    /// gone. Any error, from any method, ends the job. One made with `?` or
+    /// gone. Any error, from any method, ends the job. One that this method or `try_recv` makes with `?` or
     /// [`Error::other`](crate::Error::other) is reported with the number of the peer.
     fn try_send(&mut self, to: usize, message: &[u8]) -> Result<bool>;
 

@@ -47,8 +47,8 @@ struct Mailbox {
     spare: Mutex<Vec<Vec<u8>>>,
     thread: OnceLock<Thread>,
     left: AtomicBool,
-    /// Held to read this rank's loans, and set when it takes them all back.
-    recalled: RwLock<bool>,
+    /// Held to read this rank's loans. It leaves under the write lock, which recalls them.
+    lending: RwLock<()>,
 }
 
 pub(crate) struct Hub {
@@ -63,7 +63,7 @@ impl Hub {
             spare: Mutex::default(),
             thread: OnceLock::new(),
             left: AtomicBool::new(false),
-            recalled: RwLock::new(false),
+            lending: RwLock::default(),
         };
         Arc::new(Self { mailboxes: (0..ranks).map(mailbox).collect(), failure: OnceLock::new() })
     }
@@ -147,9 +147,10 @@ impl ThreadTransport {
     }
 
     fn read_loan(&self, from: usize, loan: NonNull<[u8]>, read: impl FnOnce(&[u8])) -> Result<()> {
-        let recalled = self.hub.mailboxes[from].recalled.read().unwrap_or_else(PoisonError::into_inner);
-        self.hub.check_peer(from, *recalled)?;
-        // SAFETY: the sender keeps the bytes until `loans` falls, or until it has recalled them, which
+        let lender = &self.hub.mailboxes[from];
+        let _reading = lender.lending.read().unwrap_or_else(PoisonError::into_inner);
+        self.hub.check_peer(from, lender.left.load(SeqCst))?;
+        // SAFETY: the sender keeps the bytes until `loans` falls, or until it has left, which
         // waits for this lock.
         read(unsafe { loan.as_ref() });
         if self.hub.link(from, self.rank).loans.fetch_sub(1, SeqCst) == 1 {
@@ -253,8 +254,9 @@ impl Carrier for ThreadTransport {
 
 impl Drop for ThreadTransport {
     fn drop(&mut self) {
-        *self.hub.mailboxes[self.rank].recalled.write().unwrap_or_else(PoisonError::into_inner) = true;
-        self.hub.mailboxes[self.rank].left.store(true, SeqCst);
+        let own = &self.hub.mailboxes[self.rank];
+        let _recalling = own.lending.write().unwrap_or_else(PoisonError::into_inner);
+        own.left.store(true, SeqCst);
         self.hub.wake_all();
     }
 }

@@ -249,7 +249,6 @@ impl MpiTransport {
                 };
             }
         }
-
         call!(MPI_Comm_free(&mut self.comm))?;
         if UNFINISHED.fetch_sub(1, SeqCst) == 1 && STARTED_HERE.load(SeqCst) {
             call!(MPI_Finalize())

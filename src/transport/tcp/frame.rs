@@ -116,11 +116,9 @@ impl<S: Read + Write> Framed<S> {
         if len != Some(body.len()) {
             return Ok(len);
         }
-        let header = header_len(body.len());
-        while self.received < header + body.len() {
-            let rest = &mut body[self.received - header..];
-            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(None) };
-            (self.received, self.moved) = (self.received + count, self.moved + count as u64);
+        let start = header_len(body.len());
+        if !read_rest(&mut self.stream, body, start, &mut self.received, &mut self.moved)? {
+            return Ok(None);
         }
         self.received = 0;
         Ok(len)
@@ -140,13 +138,24 @@ impl<S: Read + Write> Framed<S> {
     }
 
     fn read_header(&mut self, end: usize) -> io::Result<bool> {
-        while self.received < end {
-            let rest = &mut self.header[self.received..end];
-            let Some(count) = attempt(|| self.stream.read(rest))? else { return Ok(false) };
-            (self.received, self.moved) = (self.received + count, self.moved + count as u64);
-        }
-        Ok(true)
+        read_rest(&mut self.stream, &mut self.header[..end], 0, &mut self.received, &mut self.moved)
     }
+}
+
+/// Reads what has come of `part`, which begins at `start` in its frame. Returns whether that is all of it.
+fn read_rest(
+    stream: &mut impl Read,
+    part: &mut [u8],
+    start: usize,
+    received: &mut usize,
+    moved: &mut u64,
+) -> io::Result<bool> {
+    while *received < start + part.len() {
+        let Some(count) = attempt(|| stream.read(&mut part[*received - start..]))? else { return Ok(false) };
+        *received += count;
+        *moved += count as u64;
+    }
+    Ok(true)
 }
 
 #[cfg(test)]
