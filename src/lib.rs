@@ -8,6 +8,9 @@ mod element;
 mod error;
 mod gpu;
 mod op;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod oracle;
 mod reduce;
 mod schedule;
 #[cfg(test)]

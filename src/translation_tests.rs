@@ -111,11 +111,7 @@ fn every_variant_validates_and_translates() {
         } else {
             let name =
                 path.strip_prefix("shaders").unwrap().with_extension("").to_string_lossy().replace('\\', "/");
-            // Those in `outside` belong to the examples and benchmarks.
-            assert!(
-                used(&name) || name == "reduce/fold_custom" || name.starts_with("outside/"),
-                "no variant uses {name}"
-            );
+            assert!(used(&name) || name == "reduce/fold_custom", "no variant uses {name}");
         }
     }
 }

@@ -1,20 +1,17 @@
 //! Criterion benchmarks, each beside its baseline. Times are the host's, through `synchronize`.
 
-#[expect(dead_code, reason = "`ringfold bench` checks the results")]
-#[path = "../../src/bin/ringfold/oracle/mod.rs"]
-mod oracle;
-#[path = "../../src/bin/ringfold/plain_kernel.rs"]
-mod plain_kernel;
-#[expect(dead_code, reason = "`ringfold bench` checks the results")]
-#[path = "../../src/bin/ringfold/bench/workload.rs"]
-mod workload;
-
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use oracle::scene::Layout;
-use ringfold::{Communicator, DeviceBuffer, Gpu, ReduceOp, Result, tree::Partitioner, wgpu::CommandEncoder};
-use workload::{AtomicPerRow, Histograms, Level};
+use ringfold::{
+    Communicator, DeviceBuffer, Gpu, ReduceOp, Result,
+    oracle::{
+        scene::Layout,
+        workload::{self, AtomicPerRow, Histograms, Level},
+    },
+    tree::Partitioner,
+    wgpu::CommandEncoder,
+};
 
 const DEPTHS: [u32; 3] = [0, 6, 10];
 

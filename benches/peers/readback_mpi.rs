@@ -8,11 +8,9 @@ use std::time::Instant;
 use ringfold::{
     Gpu,
     mpi::{self, collective::SystemOperation, topology::SimpleCommunicator, traits::*},
+    oracle::plain_kernel,
     wgpu::{self, BufferUsages},
 };
-
-#[path = "../../src/bin/ringfold/plain_kernel.rs"]
-mod plain_kernel;
 
 fn measure<T: bytemuck::Pod + Equivalence + From<u8> + PartialEq>(
     world: &SimpleCommunicator,

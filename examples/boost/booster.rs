@@ -15,7 +15,7 @@ use ringfold::{
     wgpu::CommandEncoder,
 };
 
-use crate::{case::Case, plain_kernel::PlainKernel};
+use crate::{case::Case, objective::SquaredError};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -51,7 +51,7 @@ pub struct Booster {
     gpu: Gpu,
     device: DeviceCommunicator,
     settings: Settings,
-    objective: PlainKernel,
+    objective: SquaredError,
     builder: HistogramBuilder,
     search: SplitSearch,
     partitioner: Partitioner,
@@ -86,17 +86,13 @@ impl Booster {
         let (rows, gradients) = (RowSet::new(gpu, labels.len())?, Gradients::new(gpu.zeros(labels.len())?)?);
         let (predictions, labels) =
             (gpu.upload(&vec![settings.base_score; labels.len()])?, gpu.upload(labels)?);
-        let (source, buffers) = (
-            include_str!("../../shaders/outside/squared_error.wgsl"),
-            [predictions.raw(), labels.raw(), gradients.pairs().raw()],
-        );
         let mut ranges = gpu.zeros(2 * leaf_count)?;
         ranges.view_mut(1..2)?.write(&[rows.root()])?;
         Ok(Self {
             gpu: gpu.clone(),
             device: comm.device(gpu),
             // Inside `submit`, wgpu's complaints come back as errors.
-            objective: gpu.submit(|_| Ok(PlainKernel::new(gpu.device(), source, &buffers)))?,
+            objective: gpu.submit(|_| Ok(SquaredError::new(gpu, &predictions, &labels, &gradients)))?,
             search: SplitSearch::new(matrix, settings.options)?,
             partitioner: Partitioner::atomic(matrix),
             leaves: Leaves::new(gpu),
@@ -118,7 +114,7 @@ impl Booster {
     /// Grows one tree, and adds it to the predictions.
     pub fn round(&mut self) -> Result<()> {
         self.gpu.submit(|encoder| {
-            self.objective.record(encoder, self.predictions.len());
+            self.objective.record(encoder);
             self.rows.record_reset(encoder)
         })?;
         self.gradients.share_scale(|words, op| self.device.all_reduce(words, op))?;

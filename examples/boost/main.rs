@@ -1,11 +1,8 @@
 //! Trains boosted trees on a case, over any number of ranks, and compares the error with XGBoost's.
 
 mod booster;
-#[path = "../common/case.rs"]
 mod case;
-#[path = "../../src/bin/ringfold/plain_kernel.rs"]
-mod plain_kernel;
-#[path = "../common/start.rs"]
+mod objective;
 mod start;
 
 use std::{process::ExitCode, time::Instant};

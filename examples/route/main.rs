@@ -1,11 +1,9 @@
 //! Shards a case's rows over ranks, sends them down XGBoost's trees with the partition kernel, and
 //! compares every leaf and every node's count with XGBoost's own.
 
-#[path = "../common/case.rs"]
 mod case;
 mod forest;
 mod routing;
-#[path = "../common/start.rs"]
 mod start;
 
 use std::process::ExitCode;

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use ringfold::{Communicator, Gpu, Result, tree::Split};
+use ringfold::{
+    Communicator, Gpu, Result,
+    oracle::scene::{Layout, Scene},
+    tree::Split,
+};
 
 use crate::{
     booster::{Booster, Settings, rmse},
     case::Case,
     forest::Forest,
-    oracle::scene::{Layout, Scene},
     routing::route,
     support::*,
 };

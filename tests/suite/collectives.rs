@@ -1,12 +1,12 @@
 //! Every collective gives the right answer.
 
-use ringfold::{Algorithm, Communicator, ElementType, Error, Gpu, ReduceOp, Result, wgpu::BufferUsages};
-
-use crate::{
-    operators::valid_pairs,
+use ringfold::{
+    Algorithm, Communicator, ElementType, Error, Gpu, ReduceOp, Result,
     oracle::trial::{Collective, Rank, Trial},
-    support::*,
+    wgpu::BufferUsages,
 };
+
+use crate::{operators::valid_pairs, support::*};
 
 fn check(rank: &mut Rank, trial: Trial) -> Result<()> {
     assert_eq!(trial.wrong(rank)?, 0, "{trial:?} on {} ranks", rank.comm.size());

@@ -1,9 +1,9 @@
 //! Operators of the caller's own.
 
 use bytemuck::{Pod, Zeroable};
-use ringfold::{Algorithm, DeviceOp, Error, HostOp};
+use ringfold::{Algorithm, DeviceOp, Error, HostOp, oracle::mix};
 
-use crate::{oracle::mix, support::*};
+use crate::support::*;
 
 /// Twelve bytes, which no binding offset is a multiple of.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]

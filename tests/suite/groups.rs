@@ -1,8 +1,10 @@
 //! Groups, shards and fusion.
 
-use ringfold::{Algorithm, Communicator, ElementType, Error, ReduceOp, Result, ShardLayout, f16};
+use ringfold::{
+    Algorithm, Communicator, ElementType, Error, ReduceOp, Result, ShardLayout, f16, oracle::numbers,
+};
 
-use crate::{oracle::numbers, support::*};
+use crate::support::*;
 
 fn members(group: &Communicator, comm: &Communicator) -> Result<Vec<usize>> {
     let mut all = vec![0; group.size()];

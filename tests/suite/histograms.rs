@@ -3,15 +3,15 @@
 use proptest::prelude::*;
 use ringfold::{
     Error, Gpu, Result,
+    oracle::{
+        kernels,
+        scene::{Layout, Scene},
+    },
     tree::{BinLayout, BinMatrix, Gradients, HistogramBuilder, RowSet, Split, SplitOptions, SplitSearch},
 };
 
 use crate::{
     booster::{Booster, Settings},
-    oracle::{
-        kernels,
-        scene::{Layout, Scene},
-    },
     support::*,
 };
 

@@ -89,10 +89,34 @@ fn layers_use_only_those_below() {
         .split("mod ")
         .skip(1)
         .filter_map(|rest| words(rest).next())
-        .filter(|name| !name.ends_with("_tests"))
+        .filter(|name| !name.ends_with("_tests") && *name != "oracle")
         .collect();
     assert!(
         modules.iter().all(|module| LAYERS.iter().any(|layer| layer.0 == *module)),
         "a module has no layer: {modules:?}"
     );
+}
+
+#[test]
+fn the_oracle_names_only_what_users_can() {
+    let lib = code("lib").remove(0).1;
+    let statements = lib.split("pub ").skip(1).map(|statement| statement.split(';').next().unwrap());
+    // In `pub use gpu::Gpu`, the module is private.
+    let public: Vec<_> =
+        statements.flat_map(|text| words(text.split_once("::").map_or(text, |parts| parts.1))).collect();
+    for (path, code) in code("oracle") {
+        for root in roots(&code.replace("$crate::", "")) {
+            assert!(public.contains(&root), "{} uses {root}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_examples_copies_of_their_shared_files_are_the_same() {
+    for file in ["case.rs", "start.rs"] {
+        let read = |example| {
+            fs::read_to_string(format!("{}/examples/{example}/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+        };
+        assert!(read("boost") == read("route"), "the two copies of {file} differ");
+    }
 }

@@ -1,17 +1,15 @@
 //! The integration tests, in one binary, because linking wgpu is slow.
 
-// The tests share the command's oracle and the examples' code, and need only parts of them.
+// The examples' own code is under test here, and the tests need only parts of it.
 #[path = "../../examples/boost/booster.rs"]
 mod booster;
 #[expect(dead_code, reason = "the tests write no result files")]
-#[path = "../../examples/common/case.rs"]
+#[path = "../../examples/boost/case.rs"]
 mod case;
 #[path = "../../examples/route/forest.rs"]
 mod forest;
-#[path = "../../src/bin/ringfold/oracle/mod.rs"]
-mod oracle;
-#[path = "../../src/bin/ringfold/plain_kernel.rs"]
-mod plain_kernel;
+#[path = "../../examples/boost/objective.rs"]
+mod objective;
 #[expect(dead_code, reason = "the tests do not look at times")]
 #[path = "../../examples/route/routing.rs"]
 mod routing;
@@ -20,7 +18,6 @@ mod arrays;
 mod buffers;
 mod cases;
 mod collectives;
-#[cfg(feature = "cli")]
 mod command;
 mod custom;
 mod failures;

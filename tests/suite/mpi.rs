@@ -5,9 +5,10 @@ use std::process::Command;
 use ringfold::{
     ReduceOp, Result,
     mpi::{self, collective::SystemOperation, datatype::PartitionMut, traits::*},
+    oracle::mix,
 };
 
-use crate::{failures::DISAGREEMENTS, oracle::mix, processes::Process, support::*};
+use crate::{failures::DISAGREEMENTS, processes::Process, support::*};
 
 /// The ranks' outcomes, sorted, and whether mpirun succeeded.
 fn mpirun(scenario: &str, ranks: usize, timeout: &str) -> (Vec<String>, bool) {

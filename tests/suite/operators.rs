@@ -1,14 +1,14 @@
 //! What each operator computes.
 
-use ringfold::{Algorithm, Element, ElementType, Error, ReduceOp, f16};
-
-use crate::{
+use ringfold::{
+    Algorithm, Element, ElementType, Error, ReduceOp, f16,
     oracle::{
         kernels,
         numbers::{self, from_bits, to_bits, with_element},
     },
-    support::*,
 };
+
+use crate::support::*;
 
 pub fn valid_pairs() -> impl Iterator<Item = (ElementType, ReduceOp)> {
     ElementType::ALL.iter().flat_map(|&element| {
@@ -151,8 +151,9 @@ fn software_floats_and_paired_integers_equal_the_host_on_a_million_patterns() {
 #[test]
 fn ring_sums_meet_the_error_bound_and_repeat_exactly() {
     const RANKS: usize = 5;
-    let value =
-        |rank: usize, index: usize| (crate::oracle::mix((index * RANKS + rank) as u64) as i32) as f32 / 7e3;
+    let value = |rank: usize, index: usize| {
+        (ringfold::oracle::mix((index * RANKS + rank) as u64) as i32) as f32 / 7e3
+    };
     let inputs: Vec<Vec<f32>> =
         (0..RANKS).map(|rank| (0..50_000).map(|index| value(rank, index)).collect()).collect();
     let sums = all_reduce(gpu(), Algorithm::Ring, ReduceOp::Sum, &inputs);

@@ -3,16 +3,14 @@
 use proptest::prelude::*;
 use ringfold::{
     Error, Gpu, Result,
-    tree::{BinLayout, BinMatrix, NodeRange, NodeSplits, Partitioner, RowSet, Split},
-};
-
-use crate::{
     oracle::{
         kernels,
         scene::{Layout, Scene},
     },
-    support::*,
+    tree::{BinLayout, BinMatrix, NodeRange, NodeSplits, Partitioner, RowSet, Split},
 };
+
+use crate::support::*;
 
 const DENSE: BinLayout = BinLayout::Dense { missing: None };
 

@@ -8,9 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ringfold::{Error, TcpOptions};
+use ringfold::{Error, TcpOptions, oracle::mix};
 
-use crate::{failures::DISAGREEMENTS, oracle::mix, processes::*, support::*};
+use crate::{failures::DISAGREEMENTS, processes::*, support::*};
 
 #[test]
 fn the_set_for_every_transport_passes() {

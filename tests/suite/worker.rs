@@ -5,13 +5,12 @@ use std::{
     io::Write,
 };
 
-use ringfold::{Communicator, ElementType, ReduceOp, Result};
-
-use crate::{
-    cases, collectives, failures,
+use ringfold::{
+    Communicator, ElementType, ReduceOp, Result,
     oracle::numbers::{self, with_element},
-    support::*,
 };
+
+use crate::{cases, collectives, failures, support::*};
 
 pub const ARGUMENTS: [&str; 4] = ["--ignored", "--exact", "worker::rank_main", "--nocapture"];
 

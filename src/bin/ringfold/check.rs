@@ -3,17 +3,16 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use ringfold::{Algorithm, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout};
-
-use crate::{
-    info,
+use ringfold::{
+    Algorithm, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout,
     oracle::{
         count_wrong, kernels,
         scene::{Layout, Scene},
         trial::{Collective, Rank, Trial},
     },
-    say,
 };
+
+use crate::{info, say};
 
 const RANKS: usize = 3;
 

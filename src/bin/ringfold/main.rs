@@ -3,8 +3,6 @@
 mod bench;
 mod check;
 mod info;
-mod oracle;
-mod plain_kernel;
 
 use std::{io::Write, process::ExitCode};
 

@@ -3,7 +3,10 @@
 use std::time::Instant;
 
 use clap::{Args, ValueEnum, builder::RangedU64ValueParser};
-use ringfold::{Algorithm, Communicator, Gpu, Job, ReduceOp, Result};
+use ringfold::{
+    Algorithm, Communicator, Gpu, Job, ReduceOp, Result,
+    oracle::trial::{Collective, Rank, Trial},
+};
 use serde_json::json;
 
 use super::{
@@ -13,11 +16,7 @@ use super::{
     sweep::{Sweep, parse_size},
     verdict,
 };
-use crate::{
-    info::adapter_line,
-    oracle::trial::{Collective, Rank, Trial},
-    say,
-};
+use crate::{info::adapter_line, say};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Memory {

@@ -1,7 +1,15 @@
 //! Timing one kernel, as a share of the adapter's copy bandwidth.
 
 use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
-use ringfold::{AdapterClass, ArrayView, Error, Gpu, ReduceOp, Result, tree::Partitioner};
+use ringfold::{
+    AdapterClass, ArrayView, Error, Gpu, ReduceOp, Result,
+    oracle::{
+        kernels,
+        scene::Layout,
+        workload::{self, AtomicPerRow, Histograms, Level},
+    },
+    tree::Partitioner,
+};
 use serde_json::json;
 
 use super::{
@@ -10,13 +18,8 @@ use super::{
     sweep::{Repeats, Sweep, parse_size},
     timer::Timer,
     verdict,
-    workload::{self, AtomicPerRow, Histograms, Level},
 };
-use crate::{
-    info::adapter_line,
-    oracle::{kernels, scene::Layout},
-    say,
-};
+use crate::{info::adapter_line, say};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Class {

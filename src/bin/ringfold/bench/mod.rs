@@ -6,12 +6,9 @@ mod launch;
 mod plot;
 mod sweep;
 mod timer;
-mod workload;
 
 use clap::Subcommand;
-use ringfold::{Error, Gpu, Result};
-
-use crate::oracle::trial::Collective;
+use ringfold::{Error, Gpu, Result, oracle::trial::Collective};
 
 #[derive(Subcommand)]
 pub enum Bench {

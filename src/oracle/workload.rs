@@ -1,6 +1,6 @@
 //! One level of a tree over a dense `u8` matrix. The criterion benchmarks use it too.
 
-use ringfold::{
+use crate::{
     DeviceBuffer, Error, Gpu, Result,
     tree::{
         BinMatrix, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner, RowSet, Split,
@@ -9,13 +9,13 @@ use ringfold::{
     wgpu::CommandEncoder,
 };
 
-use crate::oracle::{
+use super::{
     count_wrong,
     kernels::compare_partition,
     mix,
+    plain_kernel::PlainKernel,
     scene::{Layout, Scene},
 };
-use crate::plain_kernel::PlainKernel;
 
 /// Every node splits its first feature in half.
 const SPLIT_COND: i32 = 127;
@@ -108,7 +108,7 @@ impl AtomicPerRow {
             scene.rows,
             scene.features()
         );
-        let text = constants + include_str!("../../../../shaders/outside/atomic_per_row.wgsl");
+        let text = constants + include_str!("atomic_per_row.wgsl");
         let kernel = PlainKernel::new(
             device,
             &text,

@@ -1,6 +1,6 @@
 //! The operators on bit patterns, in wide arithmetic, for a type known at run time.
 
-use ringfold::{
+use crate::{
     Element,
     ElementType::{self, *},
     ReduceOp, bf16, f16,
@@ -9,19 +9,22 @@ use ringfold::{
 use super::mix;
 
 /// Evaluates `$body` with `$T` as the Rust type of `$element`.
-macro_rules! with_element {
+#[doc(hidden)]
+#[macro_export]
+macro_rules! oracle_with_element {
     ($element:expr, $T:ident => $body:expr) => {
-        with_element!(@ $element, $T, $body, I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64,
-            F16 ringfold::f16, Bf16 ringfold::bf16, F32 f32, F64 f64)
+        $crate::oracle_with_element!(@ $element, $T, $body, I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, I64 i64, U64 u64,
+            F16 $crate::f16, Bf16 $crate::bf16, F32 f32, F64 f64)
     };
     (@ $element:expr, $T:ident, $body:expr, $($variant:ident $type:ty),*) => {
         match $element {
-            $(ringfold::ElementType::$variant => { type $T = $type; $body })*
+            $($crate::ElementType::$variant => { type $T = $type; $body })*
+            #[allow(unreachable_patterns, reason = "outside this crate, the enum is not exhaustive")]
             other => unreachable!("the oracle lacks {other}"),
         }
     };
 }
-pub(crate) use with_element;
+pub use oracle_with_element as with_element;
 
 pub fn from_bits<T: Element>(bits: u64) -> T {
     bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])

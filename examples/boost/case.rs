@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, ops::Range, path::Path, str::FromStr};
 
-use bytemuck::Pod;
 use ringfold::{
     Communicator, Error, Gpu, Result,
+    bytemuck::{self, Pod},
     tree::{Bin, BinLayout, BinMatrix},
 };
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};

@@ -1,6 +1,6 @@
 //! A compute shader of one thread an item, in plain wgpu.
 
-use ringfold::wgpu;
+use crate::wgpu;
 
 pub struct PlainKernel {
     pipeline: wgpu::ComputePipeline,

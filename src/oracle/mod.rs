@@ -1,9 +1,16 @@
-//! Right answers, worked out with none of the library's code. The tests and benchmarks use them too.
+//! Right answers, worked out with none of the library's code, and the workloads that they check.
+//!
+//! This is not part of the API, and may change in any release. It is in the library only so that the
+//! command, the tests and the benchmarks of one package can share it.
+
+#![allow(missing_docs, missing_debug_implementations, clippy::missing_errors_doc, reason = "not API")]
 
 pub mod kernels;
 pub mod numbers;
+pub mod plain_kernel;
 pub mod scene;
 pub mod trial;
+pub mod workload;
 
 /// SplitMix64's output function: a well-mixed number for each input.
 pub fn mix(seed: u64) -> u64 {

@@ -1,6 +1,6 @@
 //! A made-up data set, and what the tree kernels should make of it.
 
-use ringfold::{
+use crate::{
     Gpu, Result,
     tree::{Bin, BinLayout, BinMatrix, NodeRange, Split},
 };

@@ -1,6 +1,6 @@
 //! Each kernel beside its right answer. Every function returns how many values differ.
 
-use ringfold::{
+use crate::{
     Element, ElementType, Gpu, ReduceOp, Result,
     tree::{
         BinMatrix, Gradients, HistogramBuilder, Leaves, NodeRange, NodeSplits, Partitioner, RowSet, Split,

@@ -1,4 +1,4 @@
-//! The command line that the examples share, and starting their ranks.
+//! The command line, and starting the ranks.
 
 use std::{path::PathBuf, process::ExitCode};
 

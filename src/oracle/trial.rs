@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ringfold::{Communicator, DeviceBuffer, DeviceCommunicator, Element, ElementType, Gpu, ReduceOp, Result};
+use crate::{Communicator, DeviceBuffer, DeviceCommunicator, Element, ElementType, Gpu, ReduceOp, Result};
 
 use super::numbers::{self, from_bits, to_bits, with_element};
 
