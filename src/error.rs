@@ -27,6 +27,10 @@ pub enum Error {
     #[error("the device was lost or destroyed")]
     #[non_exhaustive]
     DeviceLost,
+    /// The driver reported work as finished that it had not done. Nothing on the device can be trusted.
+    #[error("the driver dropped work without saying so: {evidence}")]
+    #[non_exhaustive]
+    DroppedWork { evidence: &'static str },
     /// An allocation failed.
     #[error("out of {memory} memory")]
     #[non_exhaustive]
@@ -231,7 +235,10 @@ impl Error {
 
     /// Whether the rank itself is in trouble, and not just the arguments of its call.
     pub(crate) fn is_device_failure(&self) -> bool {
-        matches!(self, Self::DeviceLost | Self::OutOfMemory { .. } | Self::Timeout { .. })
+        matches!(
+            self,
+            Self::DeviceLost | Self::DroppedWork { .. } | Self::OutOfMemory { .. } | Self::Timeout { .. }
+        )
     }
 
     pub(crate) fn transport(message: impl Into<String>) -> Self {

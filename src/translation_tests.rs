@@ -1,10 +1,12 @@
-//! Every shader variant validates with only the capabilities that it needs, and translates to
-//! SPIR-V, MSL and HLSL. Translating is not running: `ringfold check` does that on a real device.
+//! Every shader variant validates with only the capabilities that it needs, and translates to SPIR-V,
+//! MSL and HLSL with the options that wgpu-hal 31 uses. `scripts/check-shaders` gives the results to real
+//! compilers.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fs, path::PathBuf};
 
 use naga::{
     back::{hlsl, msl, spv},
+    proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::{Capabilities, ValidationFlags, Validator},
 };
 use wgpu::{DeviceType, Features};
@@ -15,12 +17,20 @@ use crate::{
         Tuning,
         shader::{Variant, part},
     },
-    reduce::variant::{Access, fold},
+    reduce::{
+        sample_custom_variant,
+        variant::{Access, fold},
+    },
     tree::variant::{self as tree, Bins, Tiling},
 };
 
 fn variants(tuning: &Tuning) -> Vec<Variant> {
-    let mut all = vec![tree::reset_rows(tuning), tree::measure(tuning), tree::subtract(tuning)];
+    let mut all = vec![
+        tree::reset_rows(tuning),
+        tree::measure(tuning),
+        tree::subtract(tuning),
+        sample_custom_variant(),
+    ];
     all.extend([part!("probe"), part!("write_bytes")].map(|part| Variant::default().with(part)));
     all.extend(tree::search(tuning));
     for flag in [false, true] {
@@ -32,8 +42,8 @@ fn variants(tuning: &Tuning) -> Vec<Variant> {
             }
         }
         all.push(tree::leaves(tuning, flag));
-        all.extend(tree::plan(tuning, Tiling::partition(tuning, flag), false, true));
-        all.extend(tree::plan(tuning, Tiling::rows(tuning), flag, false));
+        all.push(tree::plan(Tiling::partition(tuning, flag), false, true));
+        all.push(tree::plan(Tiling::rows(tuning), flag, false));
         for (sparse, has_missing) in [(false, false), (false, true), (true, true)] {
             for bins in [8, 16, 32].map(|bits| Bins { bits, sparse, has_missing }) {
                 all.extend([tree::atomic_partition(tuning, bins, flag), tree::histogram(tuning, bins, flag)]);
@@ -58,7 +68,8 @@ fn capabilities(variant: &Variant) -> Capabilities {
         .collect()
 }
 
-fn translate(variant: &Variant) {
+/// The variant in each language that can express it, by file extension.
+fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
     let source = variant.source();
     let module = naga::front::wgsl::parse_str(&source)
         .unwrap_or_else(|error| panic!("{variant}\n{}", error.emit_to_string(&source)));
@@ -70,48 +81,111 @@ fn translate(variant: &Variant) {
         .filter(|(_, global)| matches!(global.space, naga::AddressSpace::Storage { .. }));
     assert!(storage.count() <= 8, "{variant} has more storage bindings than wgpu's default limit");
 
-    spv::write_vec(&module, &info, &spv::Options { lang_version: (1, 3), ..Default::default() }, None)
-        .unwrap();
+    let needs = capabilities(variant);
+    let checks =
+        |buffer| BoundsCheckPolicies { index: BoundsCheckPolicy::Restrict, buffer, ..Default::default() };
+    let options = spv::Options {
+        lang_version: (1, 5),
+        flags: spv::WriterFlags::empty(),
+        // As on a driver that checks buffers' bounds itself.
+        bounds_check_policies: checks(BoundsCheckPolicy::Unchecked),
+        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
+        force_loop_bounding: true,
+        emit_int_div_checks: true,
+        ..Default::default()
+    };
+    let words = spv::write_vec(&module, &info, &options, None).unwrap();
+    let mut outputs = vec![("spv", bytemuck::cast_slice(&words).to_vec())];
     // wgpu offers `f64` on Vulkan only.
-    if !capabilities(variant).contains(Capabilities::FLOAT64) {
-        let options =
-            msl::Options { lang_version: (2, 3), fake_missing_bindings: true, ..Default::default() };
-        let (_, translation) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-        assert!(translation.entry_point_names.iter().all(Result::is_ok), "{variant}");
-        let shader_model =
-            if capabilities(variant).is_empty() { hlsl::ShaderModel::V5_1 } else { hlsl::ShaderModel::V6_0 };
-        let options = hlsl::Options { shader_model, fake_missing_bindings: true, ..Default::default() };
-        let reflection = hlsl::Writer::new(String::new(), &options, &Default::default())
-            .write(&module, &info, None)
-            .unwrap();
-        assert!(reflection.entry_point_names.iter().all(Result::is_ok), "{variant}");
+    if needs.contains(Capabilities::FLOAT64) {
+        return outputs;
     }
+
+    let options = msl::Options {
+        lang_version: (2, 3),
+        fake_missing_bindings: true,
+        bounds_check_policies: checks(BoundsCheckPolicy::Restrict),
+        zero_initialize_workgroup_memory: false,
+        force_loop_bounding: true,
+        ..Default::default()
+    };
+    let (text, translation) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+    assert!(translation.entry_point_names.iter().all(Result::is_ok), "{variant}");
+    outputs.push(("metal", text.into()));
+
+    // With FXC, wgpu offers no optional feature.
+    let fxc = needs.is_empty().then_some(("fxc.hlsl", hlsl::ShaderModel::V5_1));
+    for (extension, shader_model) in fxc.into_iter().chain([("dxc.hlsl", hlsl::ShaderModel::V6_0)]) {
+        let options = hlsl::Options {
+            shader_model,
+            fake_missing_bindings: true,
+            special_constants_binding: Some(hlsl::BindTarget { register: 13, ..Default::default() }),
+            zero_initialize_workgroup_memory: false,
+            restrict_indexing: true,
+            force_loop_bounding: true,
+            ..Default::default()
+        };
+        let mut text = String::new();
+        let reflection =
+            hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None).unwrap();
+        assert!(reflection.entry_point_names.iter().all(Result::is_ok), "{variant}");
+        outputs.push((extension, text.into()));
+    }
+
+    // 64-bit types are an extension of wgpu's, and standard WGSL must ask for subgroups.
+    if (needs - Capabilities::SUBGROUP).is_empty() {
+        let directive = if needs.is_empty() { "" } else { "enable subgroups;" };
+        outputs.push(("wgsl", format!("{directive}{source}").into()));
+    }
+    outputs
 }
 
-#[test]
-fn every_variant_validates_and_translates() {
-    let mut seen = HashSet::new();
+fn every_variant() -> Vec<Variant> {
+    let mut all = Vec::new();
     for class in [AdapterClass::Software, AdapterClass::Hardware] {
         let plain = variants(&Tuning::new(class, DeviceType::Other, Features::empty()));
         // So each type and operator has a variant for all three languages.
         assert!(plain.iter().all(|variant| capabilities(variant).is_empty()));
-        let rich = variants(&Tuning::new(class, DeviceType::Other, Features::all()));
-        plain
-            .into_iter()
-            .chain(rich)
-            .filter(|variant| seen.insert(variant.clone()))
-            .for_each(|variant| translate(&variant));
+        all.extend(plain);
+        // Metal and DX12 have no `f64`.
+        for features in [Features::all(), Features::all() - Features::SHADER_F64] {
+            all.extend(variants(&Tuning::new(class, DeviceType::Other, features)));
+        }
     }
+    let mut seen = HashSet::new();
+    all.retain(|variant| seen.insert(variant.clone()));
+    all
+}
+
+#[test]
+#[ignore = "`scripts/check-shaders` runs it"]
+fn write_every_variant() {
+    let folder =
+        PathBuf::from(std::env::var_os("RINGFOLD_TEST_SHADER_FOLDER").expect("the script sets this"));
+    let mut names = String::new();
+    for (index, variant) in every_variant().iter().enumerate() {
+        names += &format!("{index:04}\t{variant}\n");
+        for (extension, bytes) in translate(variant) {
+            fs::write(folder.join(format!("{index:04}.{extension}")), bytes).unwrap();
+        }
+    }
+    fs::write(folder.join("names.tsv"), names).unwrap();
+}
+
+#[test]
+fn every_variant_validates_and_translates() {
+    let seen = every_variant();
+    seen.iter().for_each(|variant| drop(translate(variant)));
     let used =
         |file: &str| seen.iter().any(|variant| variant.to_string().split(' ').any(|name| name == file));
-    let mut folders = vec![std::path::PathBuf::from("shaders")];
+    let mut folders = vec![PathBuf::from("shaders")];
     while let Some(path) = folders.pop() {
         if path.is_dir() {
             folders.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
         } else {
             let name =
                 path.strip_prefix("shaders").unwrap().with_extension("").to_string_lossy().replace('\\', "/");
-            assert!(used(&name) || name == "reduce/fold_custom", "no variant uses {name}");
+            assert!(used(&name), "no variant uses {name}");
         }
     }
 }

@@ -5,9 +5,9 @@
 @group(0) @binding(2) var<storage, read_write> src: array<Vector>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
     // Neighbouring threads take neighbouring vectors.
-    let first = workgroup_index(at) * WORKGROUP_SIZE * VECTORS + at.local;
+    let first = workgroup_index(grid) * WORKGROUP_SIZE * VECTORS + local;
     let end = min(first + WORKGROUP_SIZE * VECTORS, params.count);
     let dst_offset = params.dst;
     let src_offset = params.src;

@@ -12,6 +12,8 @@ const FAULT_OVER_SCALE = 9u;
 const FAULT_UNORDERED_NODES = 10u;
 const FAULT_GAIN = 11u;
 const FAULT_FLAGS = 12u;
+const FAULT_SUMS = 13u;
+const FAULT_JOB_ROWS = 14u;
 
 struct Fault {
     claimed: atomic<u32>,

@@ -18,12 +18,12 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> per_row: array<u32>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(grid, local);
     let value = values[params.values_at + tile.node];
     // In software, so that ranks on different drivers keep the same predictions.
     let step = f32_multiply(value, params.factor);
-    for (var k = team_member(at); k < tile.count; k += TEAM_SIZE) {
+    for (var k = team_member(local); k < tile.count; k += TEAM_SIZE) {
         let row = rows[tile.begin + k];
         note_fault(row >= params.all_rows, FAULT_ROW, vec4(row, params.all_rows, 0u, 0u));
         if row - params.first_row < params.rows {

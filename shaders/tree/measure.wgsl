@@ -1,19 +1,22 @@
-// Finds the largest magnitudes among the gradient pairs. As bits, magnitudes order like integers.
+// Writes a `Scale`: the row count, and the largest magnitudes among the gradient pairs.
+// As bits, magnitudes order like integers.
 
 struct Params {
     first_row: u32,
     rows: u32,
     gradients_at: u32,
+    rows_low: u32,
+    rows_high: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(2) var<storage, read> gradients: array<vec2<u32>>;
-@group(0) @binding(3) var<storage, read_write> bounds: array<atomic<u32>, 2>;
+@group(0) @binding(3) var<storage, read_write> scale: array<atomic<u32>, 4>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
     var largest = vec2(0u);
-    let first = workgroup_index(at) * WORKGROUP_SIZE * ROWS + at.local;
+    let first = workgroup_index(grid) * WORKGROUP_SIZE * ROWS + local;
     for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, params.rows); row += WORKGROUP_SIZE) {
         let pair = gradients[params.gradients_at + row];
         let magnitudes = pair & vec2(~F32_SIGN);
@@ -21,9 +24,13 @@ fn main(at: Invocation) {
         largest = select(max(largest, magnitudes), largest, bad);
     }
     for (var i = 0u; i < 2u; i++) {
-        if largest[i] > atomicLoad(&bounds[i]) {
-            atomicMax(&bounds[i], largest[i]);
+        if largest[i] > atomicLoad(&scale[i]) {
+            atomicMax(&scale[i], largest[i]);
         }
+    }
+    if first == 0u {
+        atomicStore(&scale[2], params.rows_low);
+        atomicStore(&scale[3], params.rows_high);
     }
     report_fault();
 }

@@ -4,8 +4,8 @@
 @group(0) @binding(1) var<storage, read_write> rows: array<u32>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let first = workgroup_index(at) * WORKGROUP_SIZE * ROWS + at.local;
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let first = workgroup_index(grid) * WORKGROUP_SIZE * ROWS + local;
     for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, count); row += WORKGROUP_SIZE) {
         rows[row] = row;
     }

@@ -1,28 +1,41 @@
-// An exclusive prefix sum in one workgroup, from `scan_input` to `scan_output`. The output has one
-// more entry than the input: the total.
+// Exclusive prefix scans over a workgroup's threads, in two levels. All threads must call them together.
 
-var<workgroup> scan_sums: array<u32, WORKGROUP_SIZE>;
+const SCAN_GROUP = 16u;
 
-fn scan(local: u32, count: u32) {
-    let share = count / WORKGROUP_SIZE + 1u;
-    let first = min(local * share, count);
-    let end = min(first + share, count);
-    var sum = 0u;
-    for (var i = first; i < end; i++) {
-        sum += scan_input(i);
-    }
-    scan_sums[local] = sum;
+var<workgroup> scan_values: array<vec2<u32>, WORKGROUP_SIZE>;
+var<workgroup> scan_totals: array<vec2<u32>, WORKGROUP_SIZE / SCAN_GROUP>;
+
+// The pair with the greater x, or `a` in a tie.
+fn greater(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
+    return select(a, b, b.x > a.x);
+}
+
+fn scan_step(a: vec2<u32>, b: vec2<u32>, adds: bool) -> vec2<u32> {
+    return select(greater(a, b), a + b, adds);
+}
+
+fn scan(local: u32, value: vec2<u32>, adds: bool) -> vec2<u32> {
+    scan_values[local] = value;
     workgroupBarrier();
-    var before = 0u;
-    for (var other = 0u; other < local; other++) {
-        before += scan_sums[other];
+    var within = vec2(0u);
+    for (var other = local - local % SCAN_GROUP; other < local; other++) {
+        within = scan_step(within, scan_values[other], adds);
     }
-    for (var i = first; i < end; i++) {
-        let value = scan_input(i);
-        scan_output(i, before);
-        before += value;
+    if local % SCAN_GROUP == SCAN_GROUP - 1u {
+        scan_totals[local / SCAN_GROUP] = scan_step(within, value, adds);
     }
-    if local == WORKGROUP_SIZE - 1u {
-        scan_output(count, before);
+    workgroupBarrier();
+    var before = vec2(0u);
+    for (var group = 0u; group < local / SCAN_GROUP; group++) {
+        before = scan_step(before, scan_totals[group], adds);
     }
+    return scan_step(before, within, adds);
+}
+
+fn sum_before(local: u32, value: u32) -> u32 {
+    return scan(local, vec2(value, 0u), true).x;
+}
+
+fn greatest_before(local: u32, value: vec2<u32>) -> vec2<u32> {
+    return scan(local, value, false);
 }

@@ -47,6 +47,11 @@ impl Device {
             let fold = op.map(|op| op.for_host(call.item)).transpose()?;
             // Mapping a buffer does not wait for writes that are still queued.
             self.gpu.finish_writes()?;
+            spans
+                .sources
+                .iter()
+                .chain(&spans.targets)
+                .try_for_each(|span| self.gpu.check_unmapped(span.buffer))?;
             return Ok((call, Folder::Host(HostMemory { tensors: spans, fold })));
         }
         let fold = op.map(|op| op.for_device(&self.gpu, call.item)).transpose()?;
@@ -98,8 +103,12 @@ fn check<'a, T: 'static>(
             views().take(inputs).map(|view| view.is_column_major().into()).chain([call.layout_hash]),
         );
     }
-    if let (Request::AllReduce | Request::Reduce { .. }, [source], [target]) = (request, sources, targets) {
-        source.check_same_order(target.as_view())?;
+    let same_shape = matches!(request, Request::AllReduce | Request::Reduce { .. });
+    for (source, target) in sources.iter().zip(targets.iter().map(ViewMut::as_view)) {
+        // A gather or a scatter may have a flat list of elements on one side.
+        if same_shape || (source.has_order() && target.has_order()) {
+            source.check_same_order(target)?;
+        }
     }
     Ok((call, spans))
 }

@@ -124,7 +124,10 @@ impl Memory for DeviceMemory<'_> {
     }
 
     fn lend<R>(&mut self, work: &Work<'_>, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        self.staging.stages[work.slot].as_ref().expect("a started task has a stage").with_output(read)
+        self.staging.stages[work.slot]
+            .as_ref()
+            .expect("a started task has a stage")
+            .with_output(self.spans.gpu, read)
     }
 }
 

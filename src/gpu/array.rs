@@ -86,6 +86,10 @@ impl ArrayView {
         self.read_only
     }
 
+    pub(super) fn has_order(&self) -> bool {
+        !self.shape.contains(&0) && self.shape.iter().filter(|&&len| len > 1).count() > 1
+    }
+
     /// Whether the strides rule out row-major order.
     pub(crate) fn is_column_major(&self) -> bool {
         !self.is_packed((0..self.shape.len()).rev())

@@ -3,16 +3,16 @@
 //! An encoder reports its errors only to its owner, at `finish`. So everything that can fail
 //! happens first, inside error scopes, and a kernel that fails records nothing.
 
-use std::num::NonZeroU64;
+use std::{num::NonZeroU64, sync::Arc};
 
 use wgpu::BufferUsages;
 
 use super::{
     Gpu, Span,
-    pool::{Loan, Params},
+    pool::{ParamBuffer, Params, Table},
     shader::{Pipeline, Variant, part},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, error::check_limit};
 
 enum Command {
     Dispatch { pipeline: wgpu::ComputePipeline, group: wgpu::BindGroup, grid: [u32; 2] },
@@ -23,7 +23,8 @@ enum Command {
 pub(crate) struct Commands<'a> {
     pub gpu: &'a Gpu,
     list: Vec<Command>,
-    loans: Vec<Loan>,
+    params: Vec<ParamBuffer>,
+    tables: Vec<Arc<Table>>,
 }
 
 impl Gpu {
@@ -33,7 +34,7 @@ impl Gpu {
         encoder: &mut wgpu::CommandEncoder,
         build: impl FnOnce(&mut Commands<'_>) -> Result<R>,
     ) -> Result<R> {
-        let mut commands = Commands { gpu: self, list: Vec::new(), loans: Vec::new() };
+        let mut commands = Commands { gpu: self, list: Vec::new(), params: Vec::new(), tables: Vec::new() };
         let value = self.guard(|| build(&mut commands))?;
         commands.encode(encoder);
         Ok(value)
@@ -99,6 +100,14 @@ impl Commands<'_> {
         if threads == 0 {
             return Ok(());
         }
+        let limits = self.gpu.limits();
+        for window in windows {
+            check_limit(
+                "the size of one of a kernel's buffers in bytes",
+                window.len,
+                limits.max_storage_buffer_binding_size,
+            )?;
+        }
         let pipeline = self.gpu.pipeline(variant)?;
         let mut words = Params::default();
         words[..params.len()].copy_from_slice(params);
@@ -123,20 +132,22 @@ impl Commands<'_> {
         let group = self.gpu.bind_group(&pipeline, &spans);
 
         let workgroups = threads.div_ceil(pipeline.workgroup_size.into());
-        let rows = workgroups.div_ceil(self.gpu.limits().max_compute_workgroups_per_dimension.into());
+        let side = u64::from(limits.max_compute_workgroups_per_dimension);
+        check_limit("the number of workgroups in one dispatch", workgroups, side * side)?;
+        let rows = workgroups.div_ceil(side);
         let grid = [workgroups.div_ceil(rows) as u32, rows as u32];
         self.list.push(Command::Dispatch { pipeline: pipeline.raw, group, grid });
-        self.loans.push(loan);
+        self.params.push(loan);
         Ok(())
     }
 
     /// A storage buffer that holds `bytes` for as long as these commands need it.
-    pub(crate) fn table(&mut self, bytes: &[u8]) -> Result<Loan> {
+    pub(crate) fn table(&mut self, bytes: &[u8]) -> Result<Arc<Table>> {
         self.gpu.check_binding("the size of a table in bytes", bytes.len() as u64)?;
-        let loan = self.gpu.borrow(bytes.len() as u64, BufferUsages::STORAGE | BufferUsages::COPY_DST)?;
-        self.gpu.queue_write(&loan, 0, bytes)?;
-        self.loans.push(loan.clone());
-        Ok(loan)
+        let table = Arc::new(self.gpu.borrow_table(bytes.len() as u64)?);
+        self.gpu.queue_write(&table, 0, bytes)?;
+        self.tables.push(table.clone());
+        Ok(table)
     }
 
     /// Copies whole words between two different buffers.
@@ -188,9 +199,9 @@ impl Commands<'_> {
                 }
             }
         }
-        if !self.loans.is_empty() {
+        if !(self.params.is_empty() && self.tables.is_empty()) {
             // The closure is dropped with the encoder if that is never submitted.
-            let loans = self.loans;
+            let loans = (self.params, self.tables);
             encoder.on_submitted_work_done(move || drop(loans));
         }
     }

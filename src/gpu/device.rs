@@ -7,12 +7,17 @@ use std::{
     time::Duration,
 };
 
-use super::{AdapterClass, GpuBuilder, Tuning, faults, pool::Pool, shader::Pipelines};
+use super::{
+    AdapterClass, GpuBuilder, Tuning, download, faults, pool::Pool, queue::Queue, shader::Pipelines,
+};
 use crate::{ElementType, Error, Result, error::check_limit};
 
 /// A wgpu device and queue, with ringfold's pipelines for it. Clones share all three.
 ///
 /// ringfold is a guest on the device: it leaves the error and device-lost handlers alone.
+///
+/// Dropping the last clone waits for submitted work, up to the [timeout](GpuBuilder::timeout). If a wait
+/// has just timed out, it returns, and the device is closed in the background.
 ///
 /// ```
 /// let gpu = ringfold::Gpu::open()?;
@@ -25,7 +30,7 @@ pub struct Gpu(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     device: wgpu::Device,
-    queue: wgpu::Queue,
+    queue: Queue,
     limits: wgpu::Limits,
     tuning: Tuning,
     pub timeout: Duration,
@@ -33,6 +38,8 @@ pub(super) struct Shared {
     pub pool: Pool,
     pub faults: wgpu::Buffer,
     pub faults_possible: AtomicBool,
+    pub receipts: wgpu::Buffer,
+    pub runs_shaders: AtomicBool,
     /// Stand-ins for empty bindings: one to read and one to write.
     pub fillers: [wgpu::Buffer; 2],
     stats: Mutex<GpuStats>,
@@ -75,7 +82,7 @@ impl Gpu {
     /// Adopt a device once and clone the result: buffers of two `Gpu`s do not mix.
     ///
     /// # Errors
-    /// [`Error::Device`] if the queue is not the device's.
+    /// As [`GpuBuilder::adopt`].
     pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         Self::builder().adopt(device, queue)
     }
@@ -101,22 +108,32 @@ impl Gpu {
             usage: wgpu::BufferUsages::STORAGE,
             mapped_at_creation: false,
         };
-        let (faults, fillers) = guard(&device, || {
-            Ok((faults::create_record(&device), [(); 2].map(|()| device.create_buffer(&filler))))
+        let (faults, receipts, fillers) = guard(&device, || {
+            Ok((
+                faults::create_record(&device),
+                download::create_receipts(&device),
+                [(); 2].map(|()| device.create_buffer(&filler)),
+            ))
         })?;
-        Ok(Self(Arc::new(Shared {
+        let gpu = Self(Arc::new(Shared {
             limits: device.limits(),
             device,
-            queue,
+            queue: Queue::new(queue, timeout),
             tuning,
             timeout,
             faults,
             faults_possible: AtomicBool::new(false),
+            receipts,
+            runs_shaders: AtomicBool::new(false),
             fillers,
             pipelines: Pipelines::default(),
             pool: Pool::default(),
             stats: Mutex::default(),
-        })))
+        }));
+        gpu.write_receipts()?;
+        // The totals are of the caller's work.
+        *gpu.count() = GpuStats::default();
+        Ok(gpu)
     }
 
     /// The device, for your own resources.
@@ -213,12 +230,17 @@ impl Gpu {
 
     /// Polls once. Returns `false` if a wait timed out: callers keep their own deadlines.
     pub(crate) fn poll(&self, how: wgpu::PollType) -> Result<bool> {
+        let waits = matches!(how, wgpu::PollType::Wait { .. });
         // wgpu panics here when the driver has lost the device.
-        match catch_unwind(AssertUnwindSafe(|| self.device().poll(how))) {
-            Ok(Ok(_)) => Ok(true),
-            Ok(Err(wgpu::PollError::Timeout)) => Ok(false),
-            Ok(Err(_)) | Err(_) => Err(Error::DeviceLost),
+        let finished = match catch_unwind(AssertUnwindSafe(|| self.device().poll(how))) {
+            Ok(Ok(_)) => true,
+            Ok(Err(wgpu::PollError::Timeout)) => false,
+            Ok(Err(_)) | Err(_) => return Err(Error::DeviceLost),
+        };
+        if waits {
+            self.0.queue.set_overdue(!finished);
         }
+        Ok(finished)
     }
 }
 

@@ -61,6 +61,14 @@ pub(super) fn decode(record: &[u8]) -> Result<()> {
         },
         11 => Error::invalid(format!("the gain of node {node} overflows f32; scale the gradients down")),
         12 => Error::UnknownFlags { node, flags: b },
+        13 => Error::invalid(format!(
+            "a sum or a weight of node {node} overflows f32; scale the gradient pairs down, or raise `l2`"
+        )),
+        14 => Error::LimitExceeded {
+            what: "the number of rows in the job",
+            value: u64::from(b) << 32 | u64::from(a),
+            limit: 1 << 40,
+        },
         _ => Error::Device { message: format!("a kernel reported the unknown fault {kind}") },
     })
 }

@@ -104,6 +104,8 @@ impl GpuBuilder {
             label: Some("ringfold"),
             required_features: self.features.unwrap_or(wanted),
             required_limits: self.limits.clone().unwrap_or_else(|| adapter.limits()),
+            // By default wgpu reserves memory in blocks of 64 MiB and more, however little is used.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
         let (device, queue) = adapter
@@ -117,12 +119,34 @@ impl GpuBuilder {
     /// [`class`](Self::class) and [`timeout`](Self::timeout) apply.
     ///
     /// # Errors
-    /// [`Error::Device`] if the queue is not the device's.
+    /// [`Error::Device`] if the queue is not the device's; [`Error::NoAdapter`] if its limits rule out
+    /// compute shaders, as WebGL2's do.
     pub fn adopt(self, device: wgpu::Device, queue: wgpu::Queue) -> Result<Gpu> {
+        check_limits(&device.limits())?;
         let device_type = device.adapter_info().device_type;
         let class = self.class.unwrap_or(AdapterClass::of(device_type));
         let tuning = Tuning::new(class, device_type, device.features());
         Gpu::from_parts(device, queue, tuning, self.timeout.unwrap_or(Duration::from_secs(300)))
+    }
+}
+
+/// What the simplest kernels need. A kernel that needs more says so when it is used.
+fn check_limits(limits: &wgpu::Limits) -> Result<()> {
+    let binding = 4 * u64::from(limits.min_storage_buffer_offset_alignment.max(256));
+    let needs = [
+        ("max_storage_buffers_per_shader_stage", limits.max_storage_buffers_per_shader_stage.into(), 2),
+        ("max_compute_workgroups_per_dimension", limits.max_compute_workgroups_per_dimension.into(), 1),
+        ("max_compute_invocations_per_workgroup", limits.max_compute_invocations_per_workgroup.into(), 64),
+        ("max_storage_buffer_binding_size", limits.max_storage_buffer_binding_size, binding),
+        ("max_buffer_size", limits.max_buffer_size, binding),
+    ];
+    match needs.into_iter().find(|(_, value, least)| value < least) {
+        Some((name, value, least)) => Err(Error::NoAdapter {
+            reason: format!(
+                "the device's limit {name} is {value}, and ringfold needs at least {least}; ask for `wgpu::Limits::default()`"
+            ),
+        }),
+        None => Ok(()),
     }
 }
 

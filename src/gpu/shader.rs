@@ -5,10 +5,14 @@ use std::{
     fmt::{self, Write},
     hash::{Hash, Hasher},
     sync::{Arc, Mutex, PoisonError},
+    thread,
 };
 
 use super::Gpu;
 use crate::{Error, Result};
+
+/// One level of naga's recursion takes up to 32 KiB when it is built without optimisation.
+const STACK_PER_LEVEL: usize = 40 << 10;
 
 /// One file of `shaders/`.
 #[derive(Clone, Copy, Eq)]
@@ -96,10 +100,29 @@ impl Gpu {
         if let Some(pipeline) = pipelines.get(variant) {
             return Ok(pipeline.clone());
         }
-        let pipeline = self.guard(|| compile(self.device(), variant))?;
+        let compile = || self.guard(|| compile(self.device(), variant));
+        let pipeline = match &variant.custom {
+            Some(source) => with_stack_for(source, compile)?,
+            None => compile()?,
+        };
         pipelines.insert(variant.clone(), pipeline.clone());
         Ok(pipeline)
     }
+}
+
+/// Runs `work` on a thread whose stack has room to compile a caller's `source`.
+///
+/// naga recurses once for each operator or `else if` in a chain, and each of those has a punctuation
+/// mark. Pages that it does not reach cost only address space.
+pub(crate) fn with_stack_for<R: Send>(source: &str, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    let builder = thread::Builder::new().name("ringfold compiler".into());
+    let levels = source.bytes().filter(u8::is_ascii_punctuation).count();
+    let builder = builder.stack_size(STACK_PER_LEVEL.saturating_mul(levels).saturating_add(16 << 20));
+    thread::scope(|scope| {
+        let compiler =
+            builder.spawn_scoped(scope, work).map_err(|_| Error::OutOfMemory { memory: "host" })?;
+        compiler.join().map_err(|_| Error::Device { message: "the shader compiler panicked".into() })?
+    })
 }
 
 fn compile(device: &wgpu::Device, variant: &Variant) -> Result<Pipeline> {

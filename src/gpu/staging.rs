@@ -6,14 +6,15 @@ use wgpu::{BufferUsages, MapMode};
 
 use super::{
     Commands, Gpu, Span,
-    transfer::{Mapping, unmapped},
+    download::Download,
+    mapping::{Mapping, unmapped},
 };
 use crate::Result;
 
 /// At rest, `upload` is mapped for writing and `download` holds the last segment's output.
 pub(crate) struct Stage {
     upload: wgpu::Buffer,
-    download: wgpu::Buffer,
+    download: Download,
     upload_mapping: Mapping,
     download_mapping: Option<Mapping>,
     filled: bool,
@@ -26,11 +27,7 @@ impl Stage {
         let mut usage = BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC;
         usage.set(BufferUsages::STORAGE, gpu.tuning().bind_uploads);
         let upload = gpu.create_buffer("ringfold upload", upload_bytes, usage)?;
-        let download = gpu.create_buffer(
-            "ringfold download",
-            download_bytes,
-            BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-        )?;
+        let download = Download::new(gpu, download_bytes)?;
         let upload_mapping = gpu.guard(|| Ok(Mapping::request(Span::whole(&upload), MapMode::Write)))?;
         gpu.await_mapping(&upload_mapping)?;
         Ok(Self {
@@ -46,7 +43,7 @@ impl Stage {
 
     /// The sizes of the upload and the download buffer.
     pub(crate) fn bytes(&self) -> [u64; 2] {
-        [self.upload.size(), self.download.size()]
+        [self.upload.size(), self.download.data().len]
     }
 
     /// Whether the output can be read and the next segment can start.
@@ -82,7 +79,7 @@ impl Stage {
         gpu: &Gpu,
         build: impl for<'a> FnOnce(&mut Commands<'_>, Span<'a>, Span<'a>) -> Result<Option<Span<'a>>>,
     ) -> Result<()> {
-        let (upload, download) = (Span::whole(&self.upload), Span::whole(&self.download));
+        let upload = Span::whole(&self.upload);
         let filled = std::mem::take(&mut self.filled);
         let output;
         (output, self.submission) = gpu.submit_indexed(|encoder| {
@@ -90,18 +87,25 @@ impl Stage {
                 self.upload.unmap();
             }
             if self.download_mapping.take().is_some() {
-                self.download.unmap();
+                self.download.buffer().unmap();
             }
-            gpu.record(encoder, |commands| build(commands, upload, download))
+            gpu.record(encoder, |commands| {
+                let output =
+                    build(commands, upload, self.download.data())?.map(|span| span.offset..span.end());
+                if output.is_some() {
+                    self.download.record_receipt(commands);
+                }
+                Ok(output)
+            })
         })?;
         gpu.guard(|| {
             if filled {
                 self.upload_mapping = Mapping::request(upload, MapMode::Write);
             }
             if let Some(output) = output {
-                self.output = output.offset as usize..output.end() as usize;
-                self.download_mapping =
-                    Some(Mapping::request(download.part(0, output.end()).words(), MapMode::Read));
+                self.output = output.start as usize..output.end as usize;
+                let filled = Span::whole(self.download.buffer()).part(0, output.end).words();
+                self.download_mapping = Some(Mapping::request(filled, MapMode::Read));
                 gpu.count().readbacks += 1;
             }
             Ok(())
@@ -109,9 +113,13 @@ impl Stage {
     }
 
     /// Lends the output, straight from mapped memory.
-    pub(crate) fn with_output<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        let mapped =
-            self.download.get_mapped_range(..self.output.end.next_multiple_of(4) as u64).map_err(unmapped)?;
+    pub(crate) fn with_output<R>(&self, gpu: &Gpu, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
+        let mapped = self
+            .download
+            .buffer()
+            .get_mapped_range(..self.output.end.next_multiple_of(4) as u64)
+            .map_err(unmapped)?;
+        self.download.check_receipt(gpu, &mapped)?;
         Ok(read(&mapped[self.output.clone()]))
     }
 }

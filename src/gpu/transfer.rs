@@ -1,11 +1,6 @@
 //! Moving bytes between host and device, and waiting for the device.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Instant,
-};
-
-use wgpu::{BufferUsages, MapMode};
+use wgpu::BufferUsages;
 
 use super::{
     Gpu, Span, faults,
@@ -16,44 +11,27 @@ use crate::{Error, Result};
 /// Transfers move this much at a time, so that their staging stays small.
 const CHUNK_BYTES: u64 = 8 << 20;
 
-/// A mapping that has been asked for.
-#[derive(Clone, Default)]
-pub(super) struct Mapping(Arc<OnceLock<bool>>);
-
-impl Mapping {
-    pub(super) fn request(span: Span<'_>, mode: MapMode) -> Self {
-        let mapping = Self::default();
-        let outcome = mapping.0.clone();
-        span.buffer.map_async(mode, span.offset..span.end(), move |result| _ = outcome.set(result.is_ok()));
-        mapping
-    }
-
-    pub(super) fn is_ready(&self) -> Result<bool> {
-        match self.0.get() {
-            Some(false) => Err(Error::DeviceLost),
-            outcome => Ok(outcome.is_some()),
-        }
-    }
-}
-
-/// A buffer that ringfold mapped stops being mapped only when it is destroyed with its device.
-pub(super) fn unmapped(_: wgpu::MapRangeError) -> Error {
-    Error::DeviceLost
-}
-
 impl Gpu {
     /// Waits for all submitted work.
     ///
     /// # Errors
     /// The first fault that a kernel has met since the last wait, such as
-    /// [`Error::RowOutOfRange`]; [`Error::DeviceLost`]; [`Error::Timeout`].
+    /// [`Error::RowOutOfRange`]; [`Error::DeviceLost`]; [`Error::DroppedWork`]; [`Error::Timeout`].
     pub fn synchronize(&self) -> Result<()> {
         // Only a mapping reveals a destroyed device, so this maps a buffer even with no faults to read.
         self.read_chunk(None, true, &mut |_| ())
     }
 
+    /// Like [`synchronize`](Self::synchronize), but leaves the kernels' faults for their own reader.
+    pub(super) fn check_alive(&self) -> Result<()> {
+        self.read_chunk(None, false, &mut |_| ())
+    }
+
     /// Submits the queued writes, and waits for them.
     pub(crate) fn finish_writes(&self) -> Result<()> {
+        if !self.runs_shaders() {
+            return self.check_alive();
+        }
         self.guard(|| Ok(self.queue().submit([])))?;
         self.wait_idle()
     }
@@ -99,7 +77,7 @@ impl Gpu {
         Ok(())
     }
 
-    fn write_within_word(&self, span: Span<'_>, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write_within_word(&self, span: Span<'_>, bytes: &[u8]) -> Result<()> {
         let (mut value, mut mask) = ([0; 4], [0; 4]);
         let at = (span.offset % 4) as usize;
         value[at..at + bytes.len()].copy_from_slice(bytes);
@@ -118,7 +96,7 @@ impl Gpu {
         if span.len == 0 && faults {
             return self.synchronize();
         }
-        let chunk = CHUNK_BYTES.min(self.limits().max_buffer_size / 2) - 64;
+        let chunk = CHUNK_BYTES.min(self.limits().max_buffer_size / 16 * 4) - 64;
         (0..span.len).step_by(chunk as usize).try_for_each(|at| {
             self.read_chunk(Some(span.part(at, chunk.min(span.len - at))), faults && at == 0, take)
         })
@@ -133,86 +111,38 @@ impl Gpu {
         let faults = self.fault_record_in_use().filter(|_| with_faults);
         let words = span.map(Span::words);
         let size = faults::RECORD_BYTES + words.map_or(0, |words| words.len);
-        let loan = self.borrow(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        let staging = Span::whole(&loan).part(0, size);
-        let copy = |encoder: &mut _| {
-            self.record(encoder, |commands| {
-                if let Some(record) = faults {
-                    commands.copy_words(staging.part(0, record.len), record);
-                    commands.clear_words(record);
-                }
-                if let Some(words) = words {
-                    commands.copy_words(staging.part(faults::RECORD_BYTES, words.len), words);
-                }
-                Ok(())
-            })
-        };
-        if faults.or(words).is_some() {
-            self.submit(copy)?
+        let mut download = self.take_download(size)?;
+        let start = download.data().offset;
+        let submits = faults.or(words).is_some() || !self.runs_shaders();
+        if submits {
+            self.submit(|encoder| {
+                self.record(encoder, |commands| {
+                    if let Some(record) = faults {
+                        commands.copy_words(download.data().part(0, record.len), record);
+                        commands.clear_words(record);
+                    }
+                    if let Some(words) = words {
+                        commands.copy_words(download.data().part(faults::RECORD_BYTES, words.len), words);
+                    }
+                    download.record_receipt(commands);
+                    Ok(())
+                })
+            })?;
         } else {
-            self.wait_idle()?
+            self.wait_idle()?;
         }
-        let outcome = self.map_and_read(staging, |bytes| {
-            let (record, data) = bytes.split_at(faults::RECORD_BYTES as usize);
-            if faults.is_some() {
-                faults::decode(record)?;
+        let fault = self.map_and_read(Span::whole(download.buffer()).part(0, start + size), |mapped| {
+            if submits {
+                download.check_receipt(self, mapped)?;
             }
-            if let Some(span) = span {
+            let (record, data) = mapped[start as usize..].split_at(faults::RECORD_BYTES as usize);
+            let fault = faults.and_then(|_| faults::decode(record).err());
+            if let (Some(span), None) = (span, &fault) {
                 take(&data[(span.offset % 4) as usize..][..span.len as usize]);
             }
-            Ok(())
-        });
-        outcome.inspect_err(|_| self.write_off(&loan))?
-    }
-
-    /// Maps `span` itself, once the work that uses its buffer is done.
-    pub(crate) fn map_and_read<R>(&self, span: Span<'_>, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
-        self.count().readbacks += 1;
-        self.while_mapped(span, MapMode::Read, |slice, range| {
-            Ok(read(&slice.get_mapped_range().map_err(unmapped)?[range]))
-        })
-    }
-
-    pub(crate) fn map_and_write(&self, span: Span<'_>, bytes: &[u8]) -> Result<()> {
-        self.while_mapped(span, MapMode::Write, |slice, range| {
-            slice.get_mapped_range_mut().map_err(unmapped)?.slice(range).copy_from_slice(bytes);
-            Ok(())
-        })
-    }
-
-    fn while_mapped<R>(
-        &self,
-        span: Span<'_>,
-        mode: MapMode,
-        access: impl FnOnce(wgpu::BufferSlice<'_>, std::ops::Range<usize>) -> Result<R>,
-    ) -> Result<R> {
-        let window = span.widened(wgpu::MAP_ALIGNMENT);
-        let mapping = self.guard(|| Ok(Mapping::request(window, mode)))?;
-        let start = (span.offset - window.offset) as usize;
-        let value = self.await_mapping(&mapping).and_then(|()| {
-            access(window.buffer.slice(window.offset..window.end()), start..start + span.len as usize)
-        });
-        let released = self.unmap(span.buffer);
-        value.and_then(|value| released.map(|()| value))
-    }
-
-    fn unmap(&self, buffer: &wgpu::Buffer) -> Result<()> {
-        self.guard(|| {
-            buffer.unmap();
-            Ok(())
-        })
-    }
-
-    pub(super) fn await_mapping(&self, mapping: &Mapping) -> Result<()> {
-        let (started, after) = (Instant::now(), self.0.timeout);
-        // A buffer that no queued work uses need not wait for that work.
-        self.poll(wgpu::PollType::Poll)?;
-        while !mapping.is_ready()? {
-            let Some(left) = after.checked_sub(started.elapsed()) else {
-                return Err(Error::Timeout { waiting_for: "the device".into(), after });
-            };
-            self.poll(wgpu::PollType::Wait { submission_index: None, timeout: Some(left) })?;
-        }
-        Ok(())
+            Ok::<_, Error>(fault)
+        })??;
+        self.return_download(download);
+        fault.map_or(Ok(()), Err)
     }
 }

@@ -84,12 +84,18 @@ impl<'a, T: Pod> View<'a, T> {
         let Span { buffer, offset, len } = self.span;
         let (gpu, buffer) = (self.gpu.clone(), buffer.clone());
         let (sender, receiver) = oneshot_channel();
-        let read = move || _ = sender.send(read_values::<u8>(&gpu, Span { buffer: &buffer, offset, len }));
+        let read =
+            move || _ = sender.send(read_values(&gpu, Span { buffer: &buffer, offset, len }).map(PlainData));
         std::thread::Builder::new().name("ringfold readback".into()).spawn(read).map_err(Error::other)?;
-        let bytes = receiver.receive().await.ok_or(Error::DeviceLost)??;
-        Ok(bytemuck::pod_collect_to_vec(&bytes))
+        Ok(receiver.receive().await.ok_or(Error::DeviceLost)??.0)
     }
 }
+
+/// Carries values from the reading thread without a second copy of them.
+struct PlainData<T>(Vec<T>);
+
+// SAFETY: a `Pod` value is nothing but its bytes, which safe code could send and cast back.
+unsafe impl<T: Pod> Send for PlainData<T> {}
 
 fn read_values<T: Pod>(gpu: &Gpu, span: Span<'_>) -> Result<Vec<T>> {
     let (mut values, len) = (Vec::new(), span.len as usize / size_of::<T>());
@@ -115,6 +121,11 @@ impl<'a, T: 'static> View<'a, T> {
 
     pub(crate) fn is_column_major(&self) -> bool {
         self.array.is_some_and(ArrayView::is_column_major)
+    }
+
+    /// Whether this is an array that row-major and column-major order lay out differently.
+    pub(crate) fn has_order(&self) -> bool {
+        self.array.is_some_and(ArrayView::has_order)
     }
 
     /// Elements pair up by memory order, which is right only if both arrays have the same one.

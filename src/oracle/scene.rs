@@ -33,7 +33,8 @@ pub type Rule = [f32; 4];
 
 impl Scene {
     pub fn new(rows: usize, widths: &[u32], missing_one_in: u64, seed: u64) -> Self {
-        let cut_ptrs = (0..=widths.len()).map(|feature| widths[..feature].iter().sum()).collect();
+        let mut cut_ptrs = vec![0];
+        widths.iter().for_each(|width| cut_ptrs.push(cut_ptrs[cut_ptrs.len() - 1] + width));
         Self { rows, cut_ptrs, missing_one_in, seed }
     }
 
@@ -143,6 +144,9 @@ impl Scene {
     }
 
     fn goes_left(&self, row: u32, split: &Split, words: &[u32]) -> bool {
+        if row as usize >= self.rows {
+            return false;
+        }
         let Some(bin) = self.bin(row, split.feature as usize) else { return split.default_left() };
         let category = bin - self.cut_ptrs[split.feature as usize];
         match split.flags & Split::CATEGORICAL {
@@ -193,8 +197,12 @@ impl Scene {
     ) -> Vec<i64> {
         let node = |range: &NodeRange| {
             let mut sums = vec![0; 2 * (self.bins() as usize + 1)];
-            for &row in &ids[range.positions()] {
-                let fixed = [0, 1].map(|i| (f64::from(gradients[row as usize][i]) / units[i]).round() as i64);
+            for &row in ids[range.positions()].iter().filter(|&&row| (row as usize) < self.rows) {
+                let pair = gradients[row as usize];
+                let mut fixed = [0, 1].map(|i| (f64::from(pair[i]) / units[i]).round() as i64);
+                if pair[1] > 0.0 {
+                    fixed[1] = fixed[1].max(1);
+                }
                 for bin in
                     (0..self.features()).filter_map(|feature| self.bin(row, feature)).chain([self.bins()])
                 {
@@ -223,7 +231,7 @@ impl Scene {
         let side = |sums: [i64; 2]| {
             let [g, h] = [0, 1].map(|i| (f64::from(sums[i] as f32) * units[i]) as f32);
             let shrunk = (g.abs() - l1).max(0.0).copysign(g);
-            let ratio = if h + l2 > 0.0 { shrunk / (h + l2) } else { 0.0 };
+            let ratio = if h > 0.0 { shrunk / (h + l2) } else { 0.0 };
             (h, shrunk * ratio, 0.0 - ratio)
         };
         let total = sum(self.bins()..self.bins() + 1);
@@ -238,7 +246,8 @@ impl Scene {
                     let left = [0, 1].map(|i| below[i] + i64::from(default_left) * (total[i] - present[i]));
                     let (left, right) = (side(left), side([0, 1].map(|i| total[i] - left[i])));
                     let gain = left.1 + right.1 - score;
-                    if left.0.min(right.0) >= min_child_weight && gain > best.0.gain.max(min_gain) {
+                    let lighter = left.0.min(right.0);
+                    if lighter > 0.0 && lighter >= min_child_weight && gain > best.0.gain.max(min_gain) {
                         let rule = Split::numeric(feature as u32, bin as i32, default_left);
                         best = (
                             Split { gain, weight, left_hessian: left.0, right_hessian: right.0, ..rule },

@@ -2,17 +2,37 @@
 
 use naga::{Module, SourceLocation, common::wgsl::TypeContext, valid};
 
-use super::operator::MAX_RECORD_BYTES;
+use super::{custom_limits, operator::MAX_RECORD_BYTES};
 use crate::{
-    Error, Result,
+    Error, Gpu, Result,
     element::Item,
     error::check_limit,
-    gpu::shader::{Variant, part},
+    gpu::shader::{Variant, part, with_stack_for},
 };
 
-pub(super) fn variant(source: &str, rust: Item) -> Result<Variant> {
+/// An operator that has passed the checks which need no device.
+#[derive(Clone)]
+pub(super) struct Checked {
+    variant: Variant,
+    depth: u64,
+}
+
+impl Checked {
+    /// The WGSL may need more than this device has, which must show before any data moves.
+    pub(super) fn compile_for(&self, gpu: &Gpu) -> Result<Variant> {
+        custom_limits::check_depth_on(gpu, self.depth)?;
+        gpu.pipeline(&self.variant).map(|_| self.variant.clone())
+    }
+}
+
+pub(super) fn check_operator(source: &str, rust: Item) -> Result<Checked> {
+    check_limit("a record's size in bytes", rust.size() as u64, MAX_RECORD_BYTES)?;
+    custom_limits::check_source(source)?;
+    with_stack_for(source, || check_and_join(source, rust))
+}
+
+fn check_and_join(source: &str, rust: Item) -> Result<Checked> {
     let size = rust.size();
-    check_limit("a record's size in bytes", size as u64, MAX_RECORD_BYTES)?;
     let module = check(source)?;
     let at = |span: naga::Span, message: String| located(Some(span.location(source)), message);
     if let Some((handle, _)) = module.global_variables.iter().find(|(_, global)| global.binding.is_some()) {
@@ -33,6 +53,7 @@ pub(super) fn variant(source: &str, rust: Item) -> Result<Variant> {
 
     let mut layouts = naga::proc::Layouter::default();
     layouts.update(module.to_ctx()).map_err(|error| at(span, error.to_string()))?;
+    let depth = custom_limits::check_module(&module, &layouts)?;
     let (name, stride) = (module.to_ctx().type_to_string(item), layouts[item].to_stride() as usize);
     if stride != size || !size.is_multiple_of(4) {
         let message = format!(
@@ -53,7 +74,7 @@ pub(super) fn variant(source: &str, rust: Item) -> Result<Variant> {
         Error::Shader { message, .. } => at(span, message),
         other => other,
     })?;
-    Ok(variant)
+    Ok(Checked { variant, depth })
 }
 
 fn check(source: &str) -> Result<Module> {
@@ -73,4 +94,9 @@ fn check(source: &str) -> Result<Module> {
 fn located(location: Option<SourceLocation>, message: String) -> Error {
     let (line, column) = location.map_or((1, 1), |at| (at.line_number, at.line_position));
     Error::Shader { line, column, message }
+}
+
+#[cfg(test)]
+pub(crate) fn sample_custom_variant() -> Variant {
+    check_operator("fn combine(a: u32, b: u32) -> u32 { return a + b; }", Item::of::<u32>()).unwrap().variant
 }

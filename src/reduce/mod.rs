@@ -4,11 +4,14 @@
 //! *combines* prepared values, and *finishes* the result once (dividing it, say).
 
 mod custom;
+mod custom_limits;
 mod device;
 mod host;
 mod operator;
 pub(crate) mod variant;
 
+#[cfg(test)]
+pub(crate) use custom::sample_custom_variant;
 pub(crate) use device::{DeviceFold, copy};
 pub(crate) use host::HostFold;
 pub use operator::{DeviceOp, HostOp};

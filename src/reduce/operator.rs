@@ -8,9 +8,7 @@ use super::{
     DeviceFold, HostFold, custom,
     host::{ByteFold, zip},
 };
-use crate::{
-    Dynamic, Element, Error, Gpu, ReduceOp, Result, element::Item, error::check_limit, gpu::shader::Variant,
-};
+use crate::{Dynamic, Element, Error, Gpu, ReduceOp, Result, element::Item, error::check_limit};
 
 /// The largest record that a custom operator folds.
 pub(crate) const MAX_RECORD_BYTES: u64 = 1024;
@@ -52,7 +50,7 @@ pub(crate) enum OpName {
 /// ```
 pub struct DeviceOp<T> {
     pub(crate) name: OpName,
-    variant: Option<Variant>,
+    custom: Option<custom::Checked>,
     item: PhantomData<fn(T)>,
 }
 
@@ -61,26 +59,25 @@ impl<T: Pod> DeviceOp<T> {
     /// or a struct with the layout of `T`, of at most 1,024 bytes. Every rank needs the same text.
     ///
     /// # Errors
-    /// [`Error::Shader`], with the line and column in `source`.
+    /// [`Error::Shader`], with the line and column in `source`. [`Error::LimitExceeded`] past 256 KiB of
+    /// text, 64 KiB of variables, branches and loops 1,000 deep, or 262,144 statements with calls inlined.
     pub fn wgsl(source: &str) -> Result<Self> {
-        let variant = custom::variant(source, Item::of::<T>())?;
-        Ok(Self { name: OpName::Custom(source.into()), variant: Some(variant), item: PhantomData })
+        let checked = custom::check_operator(source, Item::of::<T>())?;
+        Ok(Self { name: OpName::Custom(source.into()), custom: Some(checked), item: PhantomData })
     }
 }
 
 impl<T> DeviceOp<T> {
     fn builtin(op: ReduceOp) -> Self {
-        Self { name: OpName::Builtin(op), variant: None, item: PhantomData }
+        Self { name: OpName::Builtin(op), custom: None, item: PhantomData }
     }
 
     pub(crate) fn for_device(&self, gpu: &Gpu, item: Item) -> Result<DeviceFold> {
-        let Some(variant) = self.variant.clone() else {
+        let Some(custom) = &self.custom else {
             let (element, op) = check_builtin(&self.name, item)?;
             return Ok(DeviceFold::Builtin { element, op });
         };
-        // The WGSL may need a feature that this device lacks: find out before any data moves.
-        gpu.pipeline(&variant)?;
-        Ok(DeviceFold::Custom { variant, size: item.size() as u64 })
+        Ok(DeviceFold::Custom { variant: custom.compile_for(gpu)?, size: item.size() as u64 })
     }
 
     pub(crate) fn for_host(&self, item: Item) -> Result<HostFold> {
@@ -173,5 +170,5 @@ macro_rules! shared_traits {
     };
 }
 
-shared_traits!(DeviceOp, variant);
+shared_traits!(DeviceOp, custom);
 shared_traits!(HostOp, combine);

@@ -3,11 +3,9 @@
 use super::{matrix::PAIR_BYTES, variant};
 use crate::{DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut, error::check_limit, gpu::Span};
 
-/// With more rows, fewer than 22 bits would be left for one gradient.
+/// As in `shaders/tree/scale.wgsl`.
+const ROW_PART_BITS: u32 = 20;
 const MAX_JOB_ROWS: u64 = 1 << 40;
-
-/// Row counts are summed in parts of this many bits, so that those of 4,096 ranks fit in a word.
-const PART_BITS: u32 = 20;
 
 /// One `[gradient, hessian]` pair a row, with the scale that turns them into `i64`.
 ///
@@ -31,12 +29,9 @@ const PART_BITS: u32 = 20;
 #[derive(Debug)]
 pub struct Gradients {
     pairs: DeviceBuffer<[f32; 2]>,
-    /// The largest magnitudes of a gradient and of a hessian, as the bits of `f32`.
-    bounds: DeviceBuffer<u32>,
-    /// The rows of all ranks, once they have been counted.
-    job_rows: Option<u64>,
-    /// The rows that the scale allows for, once there is one.
-    scaled_rows: Option<u64>,
+    /// `Scale` in `shaders/tree/scale.wgsl`. It stays on the device, so setting it waits for nothing.
+    scale: DeviceBuffer<u32>,
+    has_scale: bool,
 }
 
 impl Gradients {
@@ -45,7 +40,7 @@ impl Gradients {
     /// # Errors
     /// [`Error::OutOfMemory`].
     pub fn new(pairs: DeviceBuffer<[f32; 2]>) -> Result<Self> {
-        Ok(Self { bounds: pairs.gpu().zeros(2)?, pairs, job_rows: None, scaled_rows: None })
+        Ok(Self { scale: pairs.gpu().zeros(4)?, pairs, has_scale: false })
     }
 
     /// The pairs, for your objective's shader to bind and write.
@@ -64,54 +59,44 @@ impl Gradients {
     /// # Errors
     /// See the [module](super).
     pub fn record_local_scale(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
-        self.record_bounds(encoder)?;
-        self.scaled_rows = Some(self.pairs.len() as u64);
+        self.record_measure(encoder)?;
+        self.has_scale = true;
         Ok(())
     }
 
     /// Sets one scale for all ranks, from their pairs as submitted work leaves them. Every rank calls it, and
-    /// `all_reduce` must all-reduce, among them, whatever it is given. The first call also counts their rows,
-    /// and waits for that. Bad pairs are reported as by [`record_local_scale`](Self::record_local_scale).
+    /// `all_reduce` must all-reduce, among them, whatever it is given. Each call counts their rows again, so
+    /// the ranks may differ from call to call. Bad pairs are reported as by
+    /// [`record_local_scale`](Self::record_local_scale), and a job of over 2^40 rows by its histograms.
     ///
     /// # Errors
-    /// Those of `all_reduce`; [`Error::LimitExceeded`] past 2^40 rows.
+    /// Those of `all_reduce`.
     pub fn share_scale(
         &mut self,
         mut all_reduce: impl FnMut(ViewMut<'_, u32>, ReduceOp) -> Result<()>,
     ) -> Result<()> {
-        self.scaled_rows = None;
-        if self.job_rows.is_none() {
-            let rows = self.pairs.len() as u64;
-            self.bounds.write(&[(rows % (1 << PART_BITS)) as u32, (rows >> PART_BITS) as u32])?;
-            all_reduce((&mut self.bounds).into(), ReduceOp::Sum)?;
-            let parts = self.bounds.to_vec()?;
-            let total = u64::from(parts[0]) + (u64::from(parts[1]) << PART_BITS);
-            check_limit("the number of rows in the job", total, MAX_JOB_ROWS)?;
-            self.job_rows = Some(total);
-        }
-        self.pairs.gpu().submit(|encoder| self.record_bounds(encoder))?;
-        all_reduce((&mut self.bounds).into(), ReduceOp::Max)?;
-        self.scaled_rows = self.job_rows;
+        self.has_scale = false;
+        self.pairs.gpu().submit(|encoder| self.record_measure(encoder))?;
+        all_reduce(self.scale.view_mut(..2)?, ReduceOp::Max)?;
+        all_reduce(self.scale.view_mut(2..)?, ReduceOp::Sum)?;
+        self.has_scale = true;
         Ok(())
     }
 
-    fn record_bounds(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
+    fn record_measure(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (gpu, rows) = (self.pairs.gpu(), self.pairs.len());
         let step = (gpu.max_binding_bytes() / PAIR_BYTES) as usize;
+        let row_parts = [(rows % (1 << ROW_PART_BITS)) as u32, (rows >> ROW_PART_BITS) as u32];
         gpu.record(encoder, |commands| {
-            commands.clear_words(self.bounds.span());
+            commands.clear_words(self.scale.span());
             (0..rows).step_by(step).try_for_each(|first_row| {
                 let count = step.min(rows - first_row);
                 let (pairs, pairs_at) = self.window(first_row, count);
-                let (params, threads) = (
-                    [first_row as u32, count as u32, pairs_at],
-                    variant::strided_threads(gpu.tuning(), count as u64),
-                );
                 commands.dispatch(
                     &variant::measure(gpu.tuning()),
-                    &params,
-                    &[gpu.fault_record(), pairs, self.bounds.span()],
-                    threads,
+                    &[first_row as u32, count as u32, pairs_at, row_parts[0], row_parts[1]],
+                    &[gpu.fault_record(), pairs, self.scale.span()],
+                    variant::strided_threads(gpu.tuning(), count as u64),
                 )
             })
         })
@@ -122,18 +107,23 @@ impl Gradients {
     /// # Errors
     /// As [`Gpu::synchronize`]; [`Error::InvalidArgument`] if no scale has been set.
     pub fn units(&self) -> Result<[f64; 2]> {
-        let (_, row_bits) = self.scale(self.pairs.gpu())?;
-        let bounds = self.bounds.to_vec()?;
-        Ok([0, 1].map(|i| 2f64.powi((bounds[i] >> 23).max(1) as i32 - 188 + row_bits as i32)))
+        self.scale(self.pairs.gpu())?;
+        let words = self.scale.to_vec()?;
+        let job_rows = u64::from(words[2]) + (u64::from(words[3]) << ROW_PART_BITS);
+        check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
+        let row_bits = job_rows.next_power_of_two().ilog2();
+        Ok([0, 1].map(|i| 2f64.powi((words[i] >> 23).max(1) as i32 - 188 + row_bits as i32)))
     }
 
-    /// The bounds' binding, and the bits that a row count takes.
-    pub(super) fn scale(&self, gpu: &Gpu) -> Result<(Span<'_>, u32)> {
+    /// The scale's binding.
+    pub(super) fn scale(&self, gpu: &Gpu) -> Result<Span<'_>> {
         gpu.check_owns("the buffer of gradient pairs", self.pairs.gpu())?;
-        let rows = self.scaled_rows.ok_or_else(|| {
-            Error::invalid("the gradients have no scale yet; call `share_scale` or `record_local_scale`")
-        })?;
-        Ok((self.bounds.span(), rows.next_power_of_two().ilog2()))
+        if !self.has_scale {
+            return Err(Error::invalid(
+                "the gradients have no scale yet; call `share_scale` or `record_local_scale`",
+            ));
+        }
+        Ok(self.scale.span())
     }
 
     pub(super) fn window(&self, first_row: usize, rows: usize) -> (Span<'_>, u32) {

@@ -1,10 +1,13 @@
 //! Exact sums of gradient pairs, by node and bin.
 
+use std::ops::Range;
+
 use wgpu::BufferUsages;
 
 use super::{
     BinMatrix, Gradients, NodeRange, RowSet, Split,
-    plan::{self, Purpose},
+    bins::Geometry,
+    plan::{self, MAX_NODES, Purpose},
     variant::{self, Tiling},
 };
 use crate::{
@@ -13,11 +16,32 @@ use crate::{
     gpu::{Scratch, Span, check_disjoint},
 };
 
-/// Columns in one dispatch. With the rows of a thread, that stays below lavapipe 22's loop limit.
-const COLUMNS: usize = 1024;
+// lavapipe 22 ends a thread's loops after 65,535 turns in all, so a dispatch takes a limited run of
+// columns. With these limits a thread turns at most about 35,000 times.
+const RUN_COLUMNS: usize = 1024;
+const RUN_BINS: u32 = 1 << 17;
 
 /// Workgroup memory pays while features average at most this many bins.
 const NARROW_BINS: usize = 1024;
+
+/// The columns of one dispatch, and whether they are narrow enough for workgroup memory.
+fn column_runs(geometry: &Geometry) -> Vec<(Range<usize>, bool)> {
+    let (mut runs, mut first) = (Vec::new(), 0);
+    // With no columns there are still the nodes' totals.
+    while first < geometry.columns || runs.is_empty() {
+        let mut end = geometry.columns.min(first + RUN_COLUMNS);
+        let mut narrow = false;
+        if !geometry.is_sparse() {
+            let cuts = &geometry.cut_ptrs[first..=end];
+            let fitting = cuts[1..].partition_point(|&cut| cut - cuts[0] <= RUN_BINS);
+            narrow = fitting > 0 && (cuts[fitting] - cuts[0]) as usize <= NARROW_BINS * fitting;
+            end = end.min(first + fitting.max(1));
+        }
+        runs.push((first..end, narrow));
+        first = end;
+    }
+    runs
+}
 
 /// Builds the histograms of many nodes a call, as exact `i64` sums in one contiguous buffer.
 ///
@@ -75,6 +99,10 @@ impl HistogramBuilder {
     /// The most histograms that one call can write on this device. Run a larger level in batches, on
     /// views of its nodes. Ranks on unlike devices must agree on the least of their answers.
     pub fn max_nodes(&self) -> usize {
+        self.nodes_in_binding().min(MAX_NODES as usize)
+    }
+
+    fn nodes_in_binding(&self) -> usize {
         (self.matrix.gpu().max_binding_bytes() / 8) as usize / self.node_len()
     }
 
@@ -112,7 +140,7 @@ impl HistogramBuilder {
     }
 
     /// Records writing both children's histograms for each of `splits`: the lighter one's as given,
-    /// and its sibling's by subtraction from the parent's.
+    /// and its sibling's by subtraction from the parent's. It takes any number of nodes.
     ///
     /// # Errors
     /// See the [module](super).
@@ -132,25 +160,43 @@ impl HistogramBuilder {
             self.histograms("the buffer of the parents' histograms", parents.into(), nodes)?,
             self.histograms("the buffer of the lighter children's histograms", lighter.into(), nodes)?,
         ];
-        check_disjoint(&[written], &read)?;
-        let [(parents, parents_at), (lighter, lighter_at), (children, children_at)] =
-            [read[0], read[1], written].map(|span| gpu.window(span, 8));
-        let (splits, splits_at) =
-            gpu.window(splits.storage(gpu, "the list of splits")?, size_of::<Split>() as u64);
-        let params = [nodes as u32, self.node_len() as u32, parents_at, lighter_at, children_at, splits_at];
+        let splits = splits.storage(gpu, "the list of splits")?;
+        check_disjoint(&[written], &[read[0], read[1], splits])?;
+
+        let node_bytes = 8 * self.node_len() as u64;
+        let split_bytes = size_of::<Split>() as u64;
+        let batch = (self.nodes_in_binding() / 2).max(1);
         gpu.record(encoder, |commands| {
-            commands.dispatch(
-                &variant::subtract(gpu.tuning()),
-                &params,
-                &[parents, lighter, children, splits],
-                read[0].len / 8,
-            )
+            (0..nodes).step_by(batch).try_for_each(|first| {
+                let (first, count) = (first as u64, batch.min(nodes - first) as u64);
+                let [(parents, parents_at), (lighter, lighter_at)] =
+                    read.map(|span| gpu.window(span.part(first * node_bytes, count * node_bytes), 8));
+                // The two sides are bound apart, since even one node's children may not fit in a binding.
+                let [(lefts, lefts_at), (rights, rights_at)] = [0, 1].map(|side| {
+                    gpu.window(written.part((2 * first + side) * node_bytes, (2 * count - 1) * node_bytes), 8)
+                });
+                let (splits, splits_at) =
+                    gpu.window(splits.part(first * split_bytes, count * split_bytes), split_bytes);
+                commands.dispatch(
+                    &variant::subtract(gpu.tuning()),
+                    &[
+                        count as u32,
+                        self.node_len() as u32,
+                        parents_at,
+                        lighter_at,
+                        lefts_at,
+                        rights_at,
+                        splits_at,
+                    ],
+                    &[parents, lighter, lefts, rights, splits],
+                    count * node_bytes / 8,
+                )
+            })
         })
     }
 
     fn histograms<'a>(&self, what: &'static str, view: View<'a, i64>, nodes: usize) -> Result<Span<'a>> {
-        check_limit("the number of histograms in one call", nodes as u64, self.max_nodes() as u64)?;
-        check_len(what, view.len(), nodes * self.node_len())?;
+        check_len(what, view.len(), nodes.saturating_mul(self.node_len()))?;
         view.storage(self.matrix.gpu(), what)
     }
 
@@ -164,13 +210,14 @@ impl HistogramBuilder {
         histograms: ViewMut<'_, i64>,
     ) -> Result<()> {
         let nodes = splits.map_or(ranges.len(), |splits| splits.len());
+        check_limit("the number of histograms in one call", nodes as u64, self.max_nodes() as u64)?;
         let output = self
             .histograms("the buffer of histograms", histograms.as_view(), nodes)?
             .require("the buffer of histograms", BufferUsages::COPY_DST)?;
         let (matrix, gpu, geometry) = (&self.matrix, self.matrix.gpu(), self.matrix.geometry());
         check_len("the list of children", ranges.len(), nodes << u32::from(splits.is_some()))?;
         check_len("the buffer of gradient pairs", gradients.pairs().len(), matrix.rows())?;
-        let (ids, (bounds, row_bits)) = (rows.window(gpu, matrix.rows())?, gradients.scale(gpu)?);
+        let (ids, scale) = (rows.window(gpu, matrix.rows())?, gradients.scale(gpu)?);
         let ranges = ranges.storage(gpu, "the list of ranges")?;
         let purpose = splits.map_or(Ok(Purpose::Rows), |splits| {
             splits.storage(gpu, "the list of splits").map(Purpose::Lighter)
@@ -178,11 +225,7 @@ impl HistogramBuilder {
         let splits = if let Purpose::Lighter(splits) = purpose { splits } else { ranges };
         check_disjoint(&[output], &[ranges, splits])?;
 
-        let variant = variant::histogram(
-            gpu.tuning(),
-            matrix.bins(),
-            geometry.bins() as usize <= NARROW_BINS * geometry.features(),
-        );
+        let runs = column_runs(geometry);
         let (window, histograms_at) = gpu.window(output, 8);
         gpu.record(encoder, |commands| {
             commands.clear_words(output);
@@ -196,15 +239,22 @@ impl HistogramBuilder {
                     bins,
                     ids,
                     matrix.cut_ptrs_window(),
-                    bounds,
+                    scale,
                     pairs,
                     window,
                 ];
-                for first in (0..geometry.columns.max(1)).step_by(COLUMNS) {
-                    let end = geometry.columns.min(first + COLUMNS) as u32;
+                for (columns, narrow) in &runs {
+                    let variant = variant::histogram(gpu.tuning(), matrix.bins(), *narrow);
                     let params = [
                         &words[..],
-                        &[plan.nodes, row_bits, geometry.bins(), first as u32, end, pairs_at, histograms_at],
+                        &[
+                            plan.nodes,
+                            geometry.bins(),
+                            columns.start as u32,
+                            columns.end as u32,
+                            pairs_at,
+                            histograms_at,
+                        ],
                     ]
                     .concat();
                     commands.dispatch(&variant, &params, &windows, plan.threads)?;

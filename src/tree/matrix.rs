@@ -3,7 +3,7 @@
 use std::{fmt, ops::Range, sync::Arc};
 
 use super::{Bin, BinLayout, bins::Geometry};
-use crate::{DeviceBuffer, Gpu, Result, gpu::Span};
+use crate::{DeviceBuffer, Gpu, Result, error::reserve, gpu::Span};
 
 /// The size of a gradient pair. A page's pairs must fit in one binding too.
 pub(super) const PAIR_BYTES: u64 = 8;
@@ -55,9 +55,11 @@ impl BinMatrix {
         let (columns, column_major) = (geometry.columns, geometry.is_column_major());
         Self::new(gpu, geometry, |first_row, count| {
             let page = if column_major && count < rows {
-                let columns: Vec<_> =
-                    bins.chunks_exact(rows).map(|column| &column[first_row..first_row + count]).collect();
-                gpu.upload(&columns.concat())?
+                let mut page = Vec::new();
+                reserve(&mut page, count * columns)?;
+                bins.chunks_exact(rows)
+                    .for_each(|column| page.extend_from_slice(&column[first_row..][..count]));
+                gpu.upload(&page)?
             } else {
                 gpu.upload(&bins[first_row * columns..][..count * columns])?
             };

@@ -1,10 +1,12 @@
 //! A batch of nodes with their splits, from the host or from the device.
 
+use std::sync::Arc;
+
 use super::{BinMatrix, NodeRange, RowSet, Split, plan::check_nodes};
 use crate::{
     Error, Result, View,
     error::check_len,
-    gpu::{Commands, Loan, Span},
+    gpu::{Commands, Span, Table},
 };
 
 /// The nodes of one partition: a range and a split each, and the words of any categorical sets.
@@ -21,7 +23,7 @@ enum Place<'a> {
 
 /// A batch's three tables on the device.
 pub(super) enum Tables<'a> {
-    Uploaded([(Loan, u64); 3]),
+    Uploaded([(Arc<Table>, u64); 3]),
     Given([Span<'a>; 3]),
 }
 
@@ -29,7 +31,7 @@ impl Tables<'_> {
     /// The ranges, the splits and the category words.
     pub(super) fn spans(&self) -> [Span<'_>; 3] {
         match self {
-            Self::Uploaded(tables) => tables.each_ref().map(|(loan, len)| Span::whole(loan).part(0, *len)),
+            Self::Uploaded(tables) => tables.each_ref().map(|(table, len)| Span::whole(table).part(0, *len)),
             Self::Given(spans) => *spans,
         }
     }
@@ -80,7 +82,8 @@ impl<'a> NodeSplits<'a> {
                 (0..)
                     .zip(splits)
                     .try_for_each(|(node, split)| check_split(node, split, matrix, categories.len()))?;
-                let mut upload = |bytes: &[u8]| commands.table(bytes).map(|loan| (loan, bytes.len() as u64));
+                let mut upload =
+                    |bytes: &[u8]| commands.table(bytes).map(|table| (table, bytes.len() as u64));
                 Ok(Tables::Uploaded([
                     upload(bytemuck::cast_slice(ranges))?,
                     upload(bytemuck::cast_slice(splits))?,

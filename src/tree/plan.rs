@@ -11,10 +11,10 @@ use crate::{
 };
 
 /// The most nodes in one call.
-const MAX_NODES: u64 = 1 << 20;
+pub(super) const MAX_NODES: u64 = 1 << 20;
 
 /// `Work` in `shaders/tree/plan/work.wgsl`.
-const WORK_BYTES: u64 = 36;
+const WORK_BYTES: u64 = 48;
 
 pub(super) fn check_nodes(nodes: usize) -> Result<()> {
     check_limit("the number of nodes in one call", nodes as u64, MAX_NODES)
@@ -63,21 +63,16 @@ pub(super) fn record<'a>(
             gpu.window(splits, size_of::<Split>() as u64)
         }
     };
-    let mut params = [nodes as u32, (rows.len / 4) as u32, 0, 0, ranges_at, splits_at, 0];
+    let may_overlap = !matches!(purpose, Purpose::Partition { trusted: true, .. });
+    let mut params = [nodes as u32, (rows.len / 4) as u32, 0, 0, ranges_at, splits_at, 0, may_overlap.into()];
     let mut windows = vec![gpu.fault_record(), work, ranges, splits];
     if let Purpose::Partition { matrix, children, category_words, .. } = purpose {
         let (children, children_at) = gpu.window(children, size_of::<NodeRange>() as u64);
         [params[2], params[3], params[6]] = [matrix.features() as u32, category_words as u32, children_at];
         windows.extend([matrix.cut_ptrs_window(), children]);
     }
-    let [check_order, describe_nodes, number_tiles] =
-        variant::plan(gpu.tuning(), tiling, lighter, windows.len() > 4);
-    commands.clear_words(work.part(nodes * WORK_BYTES, WORK_BYTES));
-    if !matches!(purpose, Purpose::Partition { trusted: true, .. }) {
-        commands.dispatch(&check_order, &params, &windows[..4], nodes)?;
-    }
-    commands.dispatch(&describe_nodes, &params, &windows, nodes)?;
-    commands.dispatch(&number_tiles, &params, &windows[..4], nodes.min(1))?;
+    let variant = variant::plan(tiling, lighter, matches!(purpose, Purpose::Partition { .. }));
+    commands.dispatch(&variant, &params, &windows, nodes.min(1))?;
 
     let [team, thread_rows, align] = [tiling.team, tiling.rows, tiling.align].map(u64::from);
     let tiles =

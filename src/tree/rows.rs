@@ -3,7 +3,7 @@
 use wgpu::BufferUsages;
 
 use super::{NodeRange, variant};
-use crate::{DeviceBuffer, Error, Gpu, Result, gpu::Span};
+use crate::{DeviceBuffer, Error, Gpu, Result, error::reserve, gpu::Span};
 
 const SIZE: &str = "the size of a row set in bytes";
 
@@ -42,7 +42,9 @@ impl RowSet {
     /// [`Error::InvalidArgument`] if an id is there twice; [`Error::LimitExceeded`] past one binding.
     pub fn from_ids(gpu: &Gpu, ids: &[u32]) -> Result<Self> {
         gpu.check_binding(SIZE, size_of_val(ids) as u64)?;
-        let mut sorted = ids.to_vec();
+        let mut sorted = Vec::new();
+        reserve(&mut sorted, ids.len())?;
+        sorted.extend_from_slice(ids);
         sorted.sort_unstable();
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Error::invalid(format!(

@@ -43,8 +43,8 @@ impl SplitOptions {
         Self { min_child_weight, ..self }
     }
 
-    /// Sets the gain that a split must exceed: XGBoost's `gamma`. The default is 1e-6, the
-    /// least that XGBoost accepts when `gamma` is 0.
+    /// Sets the gain that a split must exceed: much like XGBoost's `gamma`, which a split need only
+    /// reach. The default is 1e-6, the least that XGBoost accepts when `gamma` is 0.
     pub fn min_gain(self, min_gain: f32) -> Self {
         Self { min_gain, ..self }
     }
@@ -68,8 +68,9 @@ impl SplitOptions {
 /// Finds each node's best feature, bin and default direction, with the same bits on every driver.
 ///
 /// With sums `G` and `H` rounded to `f32`, and `T` being `G` shrunk by `l1`, a node's weight is
-/// `-T / (H + l2)` and its score `T * (T / (H + l2))`. A split's gain is its children's scores less
-/// its own. Ties go to the lowest feature, then the lowest bin, then missing values right.
+/// `-T / (H + l2)` and its score `T * (T / (H + l2))`; both are 0 unless `H` is positive. A split's
+/// gain is its children's scores less its own, and both children need a positive `H`. A sum, weight
+/// or gain that overflows `f32` is a fault. Ties go to the lowest feature, then the lowest bin, then missing values right.
 ///
 /// ```
 /// use ringfold::{Gpu, tree::*};
@@ -164,7 +165,7 @@ impl SplitSearch {
             feature_masks.map_or(0, |masks| masks.len()),
             nodes * mask_words,
         )?;
-        let (bounds, row_bits) = gradients.scale(gpu)?;
+        let scale = gradients.scale(gpu)?;
         let (histograms, splits, weights) = (
             histograms.storage(gpu, "the buffer of histograms")?,
             splits.storage(gpu, "the list of splits")?,
@@ -203,11 +204,11 @@ impl SplitSearch {
                     window(splits, size_of::<Split>() as u64),
                     window(weights, 4),
                 ];
-                let sizes = [count as u32, segments as u32, self.matrix.geometry().bins(), row_bits];
+                let sizes = [count as u32, segments as u32, self.matrix.geometry().bins()];
                 let places =
                     [first as u32, histograms_at, mask_words as u32, masks_at, splits_at, weights_at];
                 let params = [&sizes[..], &self.options, &places].concat();
-                let common = [gpu.fault_record(), histograms, self.segments.span(), slots, best, bounds];
+                let common = [gpu.fault_record(), histograms, self.segments.span(), slots, best, scale];
                 commands.clear_words(best);
                 commands.dispatch(&sum, &params, &common, count * segments)?;
                 commands.dispatch(&evaluate, &params, &[&common[..], &[masks]].concat(), count * segments)?;

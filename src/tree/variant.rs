@@ -99,20 +99,19 @@ pub(crate) fn measure(tuning: &Tuning) -> Variant {
     with_floats(guarded(tuning)).with(part!("tree/measure")).constant("ROWS", STREAM_ROWS)
 }
 
-/// The three stages.
-pub(crate) fn plan(tuning: &Tuning, tiling: Tiling, lighter: bool, partitions: bool) -> [Variant; 3] {
-    let common = tiling
-        .with_work(guarded(tuning))
-        .with(part!("tree/plan/common"))
+/// For the kernels that run in one workgroup. With fewer threads, their loops could pass lavapipe 22's limit.
+fn one_workgroup() -> Variant {
+    Variant::default().with(part!("grid")).with(part!("tree/scan")).constant("WORKGROUP_SIZE", 256u32)
+}
+
+pub(crate) fn plan(tiling: Tiling, lighter: bool, partitions: bool) -> Variant {
+    tiling
+        .with_work(one_workgroup().with(part!("tree/records")).with(part!("tree/faults")))
         .with(part!("tree/lighter"))
-        .constant("LIGHTER", lighter);
-    let describe =
-        if partitions { part!("tree/plan/describe_split") } else { part!("tree/plan/describe_rows") };
-    [
-        common.clone().with(part!("tree/plan/order")),
-        common.clone().with(describe).with(part!("tree/plan/nodes")),
-        common.with(part!("tree/scan")).with(part!("tree/plan/tiles")),
-    ]
+        .with(if partitions { part!("tree/plan/describe_split") } else { part!("tree/plan/describe_rows") })
+        .with(part!("tree/plan/overlaps"))
+        .with(part!("tree/plan/plan"))
+        .constant("LIGHTER", lighter)
 }
 
 fn partition(tuning: &Tuning, stable: bool) -> Variant {
@@ -148,7 +147,7 @@ pub(crate) fn stable_partition(tuning: &Tuning, bins: Bins, categories: bool) ->
         .with(part!("tree/partition/put_direct"));
     [
         deciding(partition(tuning, true), bins, categories).with(part!("tree/partition/stable_decide")),
-        base(tuning).with(masks).with(part!("tree/scan")).with(part!("tree/partition/stable_sum")),
+        one_workgroup().with(masks).with(part!("tree/partition/stable_sum")),
         scattering.with(masks).with(part!("tree/partition/stable_write")),
     ]
 }
@@ -159,6 +158,7 @@ pub(crate) fn histogram(tuning: &Tuning, bins: Bins, narrow: bool) -> Variant {
     Tiling::rows(tuning)
         .with_tiles(with_matrix(with_floats(guarded(tuning)), bins), tuning)
         .with(part!("tree/page"))
+        .with(part!("tree/scale"))
         .with(part!("tree/fixed_point"))
         .with(part!("tree/histogram/common"))
         .with(if bins.sparse {
@@ -179,8 +179,10 @@ pub(crate) fn subtract(tuning: &Tuning) -> Variant {
 
 /// The four stages.
 pub(crate) fn search(tuning: &Tuning) -> [Variant; 4] {
-    let common =
-        with_floats(guarded(tuning)).with(part!("tree/fixed_point")).with(part!("tree/search/common"));
+    let common = with_floats(guarded(tuning))
+        .with(part!("tree/scale"))
+        .with(part!("tree/fixed_point"))
+        .with(part!("tree/search/common"));
     [
         part!("tree/search/sum"),
         part!("tree/search/evaluate"),

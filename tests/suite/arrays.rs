@@ -97,3 +97,34 @@ fn each_bad_array_has_its_own_error() {
         })
         .unwrap();
 }
+
+#[test]
+fn gathers_and_scatters_refuse_to_transpose() {
+    job()
+        .run_threads(2, |comm| {
+            let (gpu, mut device) = (gpu(), comm.device(gpu()));
+            let (part, whole) = (gpu.upload(&[1, 2, 3, 4])?, gpu.zeros::<i32>(8)?);
+            let array = |buffer: &ringfold::DeviceBuffer<i32>, shape: &[usize]| {
+                ArrayView::new(gpu, buffer.raw(), I32, shape)
+            };
+            let (mut columns, mut rows) =
+                (array(&part, &[2, 2])?.byte_strides(&[4, 8]), array(&whole, &[4, 2])?);
+            let expected =
+                device.all_reduce_into(&columns, &mut array(&whole, &[2, 2])?, ReduceOp::Sum).unwrap_err();
+            for outcome in [
+                device.all_gather(&columns, &mut rows),
+                device.reduce_scatter(&rows, &mut columns, ReduceOp::Sum),
+            ] {
+                assert_eq!(outcome.unwrap_err().to_string(), expected.to_string());
+            }
+            assert_eq!((part.to_vec()?, whole.to_vec()?), (vec![1, 2, 3, 4], vec![0; 8]));
+
+            // A flat list has no order to differ in.
+            for shape in [[8, 1], [1, 8]] {
+                device.all_gather(&columns, &mut array(&whole, &shape)?)?;
+            }
+            assert_eq!(whole.to_vec()?, [1, 2, 3, 4, 1, 2, 3, 4]);
+            Ok(())
+        })
+        .unwrap();
+}

@@ -1,7 +1,7 @@
 //! Operators of the caller's own.
 
 use bytemuck::{Pod, Zeroable};
-use ringfold::{Algorithm, DeviceOp, Error, HostOp, oracle::mix};
+use ringfold::{Algorithm, DeviceOp, Error, HostOp, Result, oracle::mix};
 
 use crate::support::*;
 
@@ -104,4 +104,91 @@ fn operators_that_cannot_run_or_that_differ_are_errors() {
             Ok(())
         })
         .unwrap();
+}
+
+/// `combine(a, b)` is `3 * a + b` for `a` below `branches`, and otherwise 7.
+fn else_ifs(branches: u32) -> String {
+    let arms: String = (0..branches).map(|a| format!("if a == {a} {{ x = {} + b; }} else ", 3 * a)).collect();
+    format!("fn combine(a: u32, b: u32) -> u32 {{ var x = 0u; {arms} {{ x = 7; }} return x; }}")
+}
+
+fn with_local(words: u32) -> String {
+    format!("fn combine(a: u32, b: u32) -> u32 {{ var x: array<u32, {words}>; x[a] = b; return x[a] + a; }}")
+}
+
+#[test]
+fn operators_too_large_to_compile_are_refused() {
+    let doubling: String =
+        (1..40).map(|n| format!("fn f{n}(a: u32) -> u32 {{ return f{0}(f{0}(a)); }}\n", n - 1)).collect();
+    for (source, expected) in [
+        (else_ifs(6000), "is 6000, over the limit of 1000"),
+        (else_ifs(1001), "is 1001, over the limit of 1000"),
+        (with_local(10_000_000), "is 40000000, over the limit of 65536"),
+        ("fn combine(a: u32, b: u32) -> u32 { return array<u32, 10000000>()[a]; }".into(), "variables"),
+        (
+            doubling
+                + "fn f0(a: u32) -> u32 { return a * a + 1; } fn combine(a: u32, b: u32) -> u32 { return f39(a); }",
+            "inlined",
+        ),
+        (" ".repeat(256 << 10) + &else_ifs(1), "over the limit of 262144"),
+    ] {
+        assert_error!(DeviceOp::<u32>::wgsl(&source), error @ Error::LimitExceeded { .. } if error.to_string().contains(expected));
+    }
+}
+
+/// `combine(a, 5)` for each `a` below 1,100.
+fn fold(source: &str) -> Result<Vec<u32>> {
+    let op = DeviceOp::<u32>::wgsl(source)?;
+    let (mut dst, src) = (gpu().upload(&(0..1100).collect::<Vec<u32>>())?, gpu().upload(&[5; 1100])?);
+    gpu().submit(|encoder| gpu().record_fold(encoder, &mut dst, &src, &op))?;
+    dst.to_vec()
+}
+
+#[test]
+fn deep_branches_are_right_or_refused() {
+    let returns = |branches| {
+        let arms: String =
+            (0..branches).map(|a| format!("if a == {a} {{ return {} + b; }} ", 3 * a)).collect();
+        format!("fn combine(a: u32, b: u32) -> u32 {{ {arms} return 7; }}")
+    };
+    let switch = |branches| {
+        let arms: String = (0..branches).map(|a| format!("case {a}: {{ return {} + b; }} ", 3 * a)).collect();
+        format!("fn combine(a: u32, b: u32) -> u32 {{ switch a {{ {arms} default: {{ return 7; }} }} }}")
+    };
+    let is_right = |values: Vec<u32>, branches| {
+        values.into_iter().eq((0..1100).map(|a| if a < branches { 3 * a + 5 } else { 7 }))
+    };
+    assert!(is_right(fold(&switch(75)).unwrap(), 75));
+    assert!(
+        fold(&switch(200))
+            .map_or_else(|error| error.to_string().contains("lavapipe"), |values| is_right(values, 200))
+    );
+    let flat = switch(200)
+        .replace("return", "x =")
+        .replace("{ switch", "{ var x = 0u; switch")
+        .replace("} } }", "} } return x; }");
+    assert!(is_right(fold(&flat).unwrap(), 200));
+    for source in [&else_ifs as &dyn Fn(u32) -> String, &returns] {
+        assert!(is_right(fold(&source(76)).unwrap(), 76));
+        if gpu().device().adapter_info().name.contains("llvmpipe") {
+            assert_error!(fold(&source(77)), Error::LimitExceeded { value: 77, limit: 76, .. });
+        } else if cfg!(not(windows)) {
+            // Microsoft's compiler has a lower limit of its own.
+            assert!(is_right(fold(&source(1000)).unwrap(), 1000));
+        }
+    }
+}
+
+#[test]
+fn a_long_expression_does_not_overflow_the_stack() {
+    let source = format!("fn combine(a: u32, b: u32) -> u32 {{ return a{}; }}", "+b".repeat(20_000));
+    assert!(DeviceOp::<u32>::wgsl(&source).is_ok());
+}
+
+#[test]
+#[ignore = "compiling these takes half a minute; `.ci/run` runs it"]
+fn the_largest_operators_compile() {
+    assert!(fold(&with_local(16_384)).unwrap().into_iter().eq(5..1105));
+    let longest = format!("fn combine(a: u32, b: u32) -> u32 {{ return a{}; }}", "+b".repeat(131_000));
+    assert!(fold(&longest).unwrap().into_iter().eq((655_000..).take(1100)));
 }

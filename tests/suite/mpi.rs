@@ -1,6 +1,6 @@
 //! Jobs under `mpirun`.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
 use ringfold::{
     ReduceOp, Result,
@@ -34,12 +34,34 @@ fn the_set_for_every_transport_passes() {
     assert_eq!(mpirun("local rank", 3, "120"), (vec!["0".to_owned(), "1".into(), "2".into()], true));
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn long_segments_pass_through_shared_memory_and_without_it() {
+    assert_eq!(mpirun("long segments", 3, "120"), (vec!["ok".to_owned(); 3], true));
     // With 17 ranks there are no shelves.
-    for (scenario, ranks) in [("long segments", 3), ("one long sum", 17)] {
-        assert_eq!(mpirun(scenario, ranks, "120"), (vec!["ok".to_owned(); ranks], true));
+    for (ranks, used) in [(3, "3 of 3"), (17, "0 of 0")] {
+        assert_eq!(
+            mpirun("count shelves", ranks, "120"),
+            (vec![format!("{used} shelves used"); ranks], true)
+        );
     }
+}
+
+/// How many of the shared files that this process has mapped have been written to.
+#[cfg(target_os = "linux")]
+pub fn shelves_used() -> Result<String> {
+    use std::os::unix::fs::FileExt;
+
+    let (maps, memory) = (fs::read_to_string("/proc/self/maps")?, fs::File::open("/proc/self/mem")?);
+    let (mut mapped, mut used) = (0, 0);
+    for line in maps.lines().filter(|line| line.contains("/dev/shm/ringfold-")) {
+        let mut start = [0; 4096];
+        memory
+            .read_exact_at(&mut start, u64::from_str_radix(line.split_once('-').unwrap().0, 16).unwrap())?;
+        mapped += 1;
+        used += usize::from(start != [0; 4096]);
+    }
+    Ok(format!("{used} of {mapped} shelves used"))
 }
 
 #[test]

@@ -6,11 +6,15 @@ use std::{
 };
 
 use ringfold::{
-    Communicator, ElementType, ReduceOp, Result,
+    Communicator, ElementType, Error, ReduceOp, Result,
     oracle::numbers::{self, with_element},
 };
 
-use crate::{cases, collectives, failures, support::*};
+use crate::{
+    cases, collectives, devices, failures,
+    processes::{Process, expect_all},
+    support::*,
+};
 
 pub const ARGUMENTS: [&str; 4] = ["--ignored", "--exact", "worker::rank_main", "--nocapture"];
 
@@ -86,6 +90,8 @@ fn run(scenario: &str) -> Result<String> {
         "other segment" => ringfold::Job::new().segment_bytes(4096),
         #[cfg(feature = "mpi")]
         "adopt" => return crate::mpi::beside_mpis_own(),
+        "sums until work is lost" => return devices::sums_until_work_is_lost(),
+        "reads until work is lost" => return devices::reads_until_work_is_lost(),
         _ => ringfold::Job::new(),
     };
     let comm = job.join()?;
@@ -97,6 +103,10 @@ fn run(scenario: &str) -> Result<String> {
         "many sums" => sums(&comm, 1 << 17, 100_000),
         "some sums" => sums(&comm, 1 << 14, 300),
         "one long sum" => sums(&comm, 1 << 18, 1),
+        #[cfg(all(feature = "mpi", target_os = "linux"))]
+        "count shelves" => {
+            sums(&comm, 1 << 18, 1).and_then(|_| comm.barrier()).and_then(|()| crate::mpi::shelves_used())
+        }
         "rank 1 runs out of memory" => out_of_memory(&comm),
         #[cfg(feature = "mpi")]
         "join twice" => job.join().and_then(|second| {
@@ -112,9 +122,10 @@ fn run(scenario: &str) -> Result<String> {
             }
             Ok("ok".into())
         }
+        "sum" | "other segment" | "rank 1 leaves" | "rank 1 aborts" | "rank 1 dawdles" => sums(&comm, 100, 1),
         _ => match scenario.strip_prefix("disagree ") {
             Some(how) => failures::disagree(&comm, how).map(|()| "ok".into()),
-            None => sums(&comm, 100, 1),
+            None => Err(Error::other(format!("there is no scenario {scenario:?}"))),
         },
     }
 }
@@ -128,4 +139,10 @@ fn rank_main() {
     if std::env::var_os("OMPI_COMM_WORLD_RANK").is_some() {
         std::thread::sleep(std::time::Duration::from_millis(500));
     }
+}
+
+#[test]
+fn an_unknown_scenario_is_not_ok() {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    expect_all([&mut Process::spawn(&mut command, "summ")], "there is no scenario");
 }

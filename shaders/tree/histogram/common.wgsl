@@ -3,7 +3,6 @@
 struct Params {
     page: Page,
     nodes: u32,
-    row_bits: u32,
     bins: u32,
     // A dispatch takes a limited run of columns: lavapipe 22 ends a thread's loops after 65,535 turns.
     first_column: u32,
@@ -19,6 +18,11 @@ struct Params {
 @group(0) @binding(7) var<storage, read> gradients: array<vec2<u32>>;
 @group(0) @binding(8) var<storage, read_write> histograms: array<atomic<u32>>;
 
+fn start_histogram() {
+    load_scale();
+    note_fault(row_bits(scale) > MAX_ROW_BITS, FAULT_JOB_ROWS, vec4(job_rows(scale), 0u, 0u));
+}
+
 // Zero for a row of another page, and for a bad one.
 fn row_sums(row: u32) -> Sums {
     note_fault(row >= params.page.matrix_rows, FAULT_ROW, vec4(row, params.page.matrix_rows, 0u, 0u));
@@ -28,8 +32,8 @@ fn row_sums(row: u32) -> Sums {
     let pair = gradients[params.gradients_at + row - params.page.first_row];
     let exponents = (pair >> vec2(23u)) & vec2(0xffu);
     let kind = select(FAULT_OVER_SCALE, FAULT_NOT_FINITE, any(exponents == vec2(0xffu)));
-    let bad = note_fault(any(exponents > max(bounds >> vec2(23u), vec2(1u))), kind, vec4(row, pair, 0u));
-    return select(Sums(quantise(pair.x, bounds.x), quantise(pair.y, bounds.y)), Sums(), bad);
+    let bad = note_fault(any(exponents > max(scale.bounds >> vec2(23u), vec2(1u))), kind, vec4(row, pair, 0u));
+    return select(quantise_pair(pair), Sums(), bad);
 }
 
 // Two 32-bit atomics make an exact 64-bit sum: whoever wraps the low word adds the carry.

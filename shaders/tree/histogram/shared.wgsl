@@ -49,7 +49,9 @@ fn add_tile_through_windows(tile: Tile, member: u32) {
     }
     var feature = params.first_column;
     let start = cut_ptrs[feature];
-    for (var low = start; low == start || low < cut_ptrs[params.end_column]; low += WINDOW) {
+    // FXC cannot see that the loop is uniform if its condition reads memory.
+    let end = max(cut_ptrs[params.end_column], start + 1u);
+    for (var low = start; low < end; low += WINDOW) {
         while feature < params.end_column && cut_ptrs[feature + 1u] < low {
             feature++;
         }
@@ -67,12 +69,13 @@ fn add_tile_through_windows(tile: Tile, member: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    start_histogram();
+    let tile = own_tile(grid, local);
     if tile.count < MIN_ROWS {
-        add_tile_directly(tile, at.local);
+        add_tile_directly(tile, local);
     } else {
-        add_tile_through_windows(tile, at.local);
+        add_tile_through_windows(tile, local);
     }
     report_fault();
 }

@@ -1,8 +1,8 @@
 // Each thread claims places for its own rows, with no barrier.
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
-    let sides = decide(tile, team_member(at));
-    scatter(tile, team_member(at), sides, claim(tile.node, countOneBits(sides)));
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(grid, local);
+    let sides = decide(tile, team_member(local));
+    scatter(tile, team_member(local), sides, claim(tile.node, countOneBits(sides)));
 }

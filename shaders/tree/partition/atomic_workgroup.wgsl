@@ -13,17 +13,17 @@ fn halves(word: u32) -> vec2<u32> {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
-    let sides = decide(tile, at.local);
-    let counted = team_count(at.local, countOneBits(sides.x) | (countOneBits(sides.y) << 16u));
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(grid, local);
+    let sides = decide(tile, local);
+    let counted = team_count(local, countOneBits(sides.x) | (countOneBits(sides.y) << 16u));
     let counts = halves(counted.y);
-    if at.local == 0u {
+    if local == 0u {
         starts = claim(tile.node, counts);
     }
-    scatter(tile, at.local, sides, halves(counted.x) + vec2(0u, counts.x));
+    scatter(tile, local, sides, halves(counted.x) + vec2(0u, counts.x));
     workgroupBarrier();
-    for (var slot = at.local; slot < counts.x + counts.y; slot += TEAM_SIZE) {
+    for (var slot = local; slot < counts.x + counts.y; slot += TEAM_SIZE) {
         rows[select(starts.y - counts.x, starts.x, slot < counts.x) + slot] = staged[slot];
     }
 }

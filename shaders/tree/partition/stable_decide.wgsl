@@ -4,13 +4,13 @@
 @group(0) @binding(6) var<storage, read_write> masks: array<u32>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(grid, local);
     if tile.index < params.tiles {
-        var mask = decide(tile, team_member(at)).x;
+        var mask = decide(tile, team_member(local)).x;
         if params.page.first_row != 0u {
-            mask |= masks[thread_index(at)];
+            mask |= masks[thread_index(grid, local)];
         }
-        masks[thread_index(at)] = mask;
+        masks[thread_index(grid, local)] = mask;
     }
 }

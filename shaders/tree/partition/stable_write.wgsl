@@ -4,9 +4,9 @@
 @group(0) @binding(9) var<storage, read_write> children: array<NodeRange>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let tile = own_tile(at);
-    let member = team_member(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(grid, local);
+    let member = team_member(local);
     let first_tile = work[tile.node].first_tile;
     let end_tile = work[tile.node + 1u].first_tile;
     if tile.count == 0u {

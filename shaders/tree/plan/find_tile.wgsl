@@ -10,8 +10,8 @@ struct Tile {
     count: u32,
 }
 
-fn team_member(at: Invocation) -> u32 {
-    return at.local % TEAM_SIZE;
+fn team_member(local: u32) -> u32 {
+    return local % TEAM_SIZE;
 }
 
 fn find_tile(index: u32) -> Tile {

@@ -5,7 +5,6 @@ struct Params {
     nodes: u32,
     segments: u32,
     bins: u32,
-    row_bits: u32,
     // As the bits of `f32`, and not negative.
     l1: u32,
     l2: u32,
@@ -84,15 +83,19 @@ struct Side {
     hessian: u32,
     gradient: u32,
     ratio: u32,
+    overflows: bool,
 }
 
+// Without a positive hessian there is no minimum to step to, so the ratio is 0.
 fn side_of(sums: Sums) -> Side {
-    let gradient = dequantise(sums.xy, bounds.x);
-    let hessian = dequantise(sums.zw, bounds.y);
+    let gradient = dequantise(sums.xy, unit_exponents.x);
+    let hessian = dequantise(sums.zw, unit_exponents.y);
     let shrunk = select(0u, f32_add(gradient, params.l1 | (~gradient & F32_SIGN)), (gradient & ~F32_SIGN) > params.l1);
     let divisor = f32_add(hessian, params.l2);
-    let usable = (divisor > 0u) & (divisor < F32_INFINITY);
-    return Side(hessian, shrunk, select(0u, f32_divide(shrunk, select(1u, divisor, usable)), usable));
+    let usable = (bitcast<i32>(hessian) > 0) & (divisor < F32_INFINITY);
+    let ratio = select(0u, f32_divide(shrunk, select(1u, divisor, usable)), usable);
+    let magnitudes = vec3(gradient, divisor, ratio) & vec3(~F32_SIGN);
+    return Side(hessian, shrunk, ratio, any(magnitudes >= vec3(F32_INFINITY)));
 }
 
 fn score(side: Side) -> u32 {

@@ -8,18 +8,21 @@ fn is_allowed(node: u32, feature: u32) -> bool {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let slot = thread_index(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let slot = thread_index(grid, local);
     if slot >= params.nodes * params.segments {
         return;
     }
+    load_scale();
     let node = slot / params.segments;
     let segment = segments[slot % params.segments];
     let total = bin_sums(node, params.bins);
-    let parent_score = score(side_of(total));
+    let parent = side_of(total);
+    let parent_score = score(parent);
     let context = context_of(node, slot % params.segments);
     let directions = 1u + u32(any(context.missing != Sums()));
-    let candidates = select(0u, (segment.end_bin - segment.first_bin) * directions, is_allowed(node, segment.feature));
+    let candidates = select(0u, (segment.end_bin - segment.first_bin) * directions, is_allowed(node, segment.feature) & !parent.overflows);
+    let least_hessian = i32(max(params.min_child_weight, 1u));
 
     // Only a strictly better gain replaces the best, so ties go to the lowest bin, then to the right.
     var chosen = vec3(params.min_gain, 0u, 0u);
@@ -32,8 +35,10 @@ fn main(at: Invocation) {
         let left = side_of(left_sums);
         let right = side_of(sums_subtract(total, left_sums));
         let gain = f32_add(f32_add(score(left), score(right)), parent_score ^ F32_SIGN);
-        let heavy_enough = min(f32_key(left.hessian), f32_key(right.hessian)) >= f32_key(params.min_child_weight);
-        let overflows = note_fault(heavy_enough & ((gain & ~F32_SIGN) >= F32_INFINITY), FAULT_GAIN, vec4(params.first_node + node));
+        let heavy_enough = min(bitcast<i32>(left.hessian), bitcast<i32>(right.hessian)) >= least_hessian;
+        let details = vec4(params.first_node + node);
+        let overflows = note_fault(heavy_enough & (left.overflows | right.overflows), FAULT_SUMS, details)
+            || note_fault(heavy_enough & ((gain & ~F32_SIGN) >= F32_INFINITY), FAULT_GAIN, details);
         chosen = select(chosen, vec3(gain, bin, default_left), heavy_enough & !overflows & (i32(gain) > i32(chosen.x)));
     }
     let gain = select(0u, chosen.x, chosen.x > params.min_gain);

@@ -1,8 +1,8 @@
 // Stage 1: each segment's sums.
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let slot = thread_index(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let slot = thread_index(grid, local);
     if slot < params.nodes * params.segments {
         let segment = segments[slot % params.segments];
         slots[slot].sums = sum_bins(slot / params.segments, segment.first_bin, segment.end_bin);

@@ -9,12 +9,18 @@ fn weight(side: Side) -> u32 {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(at: Invocation) {
-    let node = thread_index(at);
+fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+    let node = thread_index(grid, local);
     if node >= params.nodes {
         return;
     }
-    let total = bin_sums(node, params.bins);
+    load_scale();
+    var total = bin_sums(node, params.bins);
+    // Such a node has no split, and is written as an empty one.
+    if note_fault(side_of(total).overflows, FAULT_SUMS, vec4(params.first_node + node)) {
+        total = Sums();
+    }
+    report_fault();
     let gain = atomicLoad(&best[node].gain);
     var rule = vec4(SPLIT_NONE, 0u, 0u, 0u);
     var left_sums = total;

@@ -1,4 +1,4 @@
 // Teams that never wait for each other, several to a workgroup.
-fn own_tile(at: Invocation) -> Tile {
-    return find_tile(thread_index(at) / TEAM_SIZE);
+fn own_tile(grid: Grid, local: u32) -> Tile {
+    return find_tile(thread_index(grid, local) / TEAM_SIZE);
 }

@@ -1,0 +1,58 @@
+//! A queue that can be dropped while the device hangs.
+
+use std::{
+    ops::Deref,
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    thread,
+    time::Duration,
+};
+
+/// How long a drop waits for a device that has already outlasted a wait.
+const OVERDUE_TIMEOUT: Duration = Duration::from_millis(100);
+
+/// wgpu's last handle on a queue waits, with no deadline, for the device when it is dropped.
+pub(super) struct Queue {
+    /// `None` only while this is being dropped.
+    raw: Option<wgpu::Queue>,
+    timeout: Duration,
+    overdue: AtomicBool,
+}
+
+impl Queue {
+    pub(super) fn new(raw: wgpu::Queue, timeout: Duration) -> Self {
+        Self { raw: Some(raw), timeout, overdue: AtomicBool::new(false) }
+    }
+
+    /// Notes whether the latest wait for the device ran out of time.
+    pub(super) fn set_overdue(&self, overdue: bool) {
+        self.overdue.store(overdue, Ordering::Relaxed);
+    }
+}
+
+impl Deref for Queue {
+    type Target = wgpu::Queue;
+
+    fn deref(&self) -> &wgpu::Queue {
+        self.raw.as_ref().expect("only a drop takes the queue")
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        let raw = self.raw.take();
+        let (done, until_done) = mpsc::channel::<()>();
+        let dropping = thread::Builder::new().name("ringfold drop".into()).spawn(move || drop((raw, done)));
+        let timeout = if *self.overdue.get_mut() { OVERDUE_TIMEOUT } else { self.timeout };
+        match (dropping, until_done.recv_timeout(timeout)) {
+            (_, Err(mpsc::RecvTimeoutError::Timeout)) => {
+                log::warn!("the device is still busy, and will be closed in the background");
+            }
+            // A driver may keep state for this thread, which must go before the driver is unloaded.
+            (Ok(thread), _) => _ = thread.join(),
+            (Err(_), _) => {}
+        }
+    }
+}
