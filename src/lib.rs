@@ -7,6 +7,8 @@ mod collective;
 mod element;
 mod error;
 mod gpu;
+#[cfg(test)]
+mod loan_tests;
 mod op;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

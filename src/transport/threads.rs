@@ -29,6 +29,27 @@ enum Message {
 // SAFETY: a loan is only read, and only while its sender keeps it unchanged.
 unsafe impl Send for Message {}
 
+/// Bytes that this thread has sent each way.
+#[cfg(test)]
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sent {
+    pub copied: usize,
+    pub lent: usize,
+}
+
+#[cfg(test)]
+thread_local!(pub(crate) static SENT: std::cell::Cell<Sent> = Default::default());
+
+#[cfg(test)]
+impl Sent {
+    fn plus(self, message: &Message) -> Self {
+        match message {
+            Message::Copied(bytes) => Self { copied: self.copied + bytes.len(), ..self },
+            Message::Lent(bytes) => Self { lent: self.lent + bytes.len(), ..self },
+        }
+    }
+}
+
 /// Aligned, so that two ranks never spin on one cache line.
 #[derive(Default)]
 #[repr(align(128))]
@@ -126,6 +147,8 @@ impl ThreadTransport {
             return self.hub.check_peer(to, left).map(|()| false);
         }
         let message = message(link);
+        #[cfg(test)]
+        SENT.set(SENT.get().plus(&message));
         lock(&link.messages).push_back(message);
         link.queued.fetch_add(1, SeqCst);
         self.hub.wake(to);

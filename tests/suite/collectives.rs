@@ -105,22 +105,6 @@ fn long_segments_pass_between_threads() {
 }
 
 #[test]
-fn fused_tensors_are_lent_whole_and_copied_in_pieces() {
-    let lens = [30_000, 1, 7000, 0, 50_001];
-    long_job()
-        .run_threads(3, |comm| {
-            let values = |factor: usize| {
-                lens.map(|len| (0..len).map(|at| (factor * (at + len)) as u32).collect::<Vec<_>>())
-            };
-            let mut tensors = values(comm.rank() + 1);
-            comm.all_reduce_fused(&mut tensors, ReduceOp::Sum)?;
-            assert!(tensors == values(6));
-            Ok(())
-        })
-        .unwrap();
-}
-
-#[test]
 fn a_source_is_the_callers_again_once_the_call_returns() {
     long_job()
         .run_threads(3, |comm| {

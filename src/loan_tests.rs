@@ -1,0 +1,27 @@
+//! Between threads, long segments are read from the sender's own slices. Only the transport can see that.
+
+use crate::{Job, ReduceOp, transport::threads::SENT};
+
+#[test]
+fn fused_tensors_are_lent_whole_and_copied_in_pieces() {
+    const SEGMENT_BYTES: usize = 48 << 10;
+    let sent = |lens: &[usize]| {
+        let job = Job::new().segment_bytes(SEGMENT_BYTES).short_bytes(256);
+        let ranks = job.run_threads(3, |comm| {
+            let values = |factor: usize| {
+                let tensor =
+                    |&len: &usize| (0..len).map(|at| (factor * (at + len)) as u32).collect::<Vec<_>>();
+                lens.iter().map(tensor).collect::<Vec<_>>()
+            };
+            let mut tensors = values(comm.rank() + 1);
+            comm.all_reduce_fused(&mut tensors, ReduceOp::Sum)?;
+            assert!(tensors == values(6));
+            Ok(SENT.get())
+        });
+        ranks.unwrap().into_iter().fold((0, 0), |sum, sent| (sum.0 + sent.lent, sum.1 + sent.copied))
+    };
+    let (lent, copied) = sent(&[300_000, 1, 7000, 0, 500_001]);
+    assert!(copied > SEGMENT_BYTES && lent > 10 * copied, "{lent} bytes lent, {copied} copied");
+    let (lent, _) = sent(&[1000; 100]);
+    assert_eq!(lent, 0, "no segment lies within one tensor");
+}
