@@ -2,9 +2,15 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use ringfold::{Communicator, Error, Gpu, Result};
+use ringfold::{AdapterClass, Communicator, Error, Gpu, Result};
 
 use crate::case::Case;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Class {
+    Software,
+    Hardware,
+}
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -13,6 +19,9 @@ pub struct Start {
     /// Run this many ranks as threads. Without it, join the job that the environment describes.
     #[arg(long, value_name = "N")]
     ranks: Option<usize>,
+    /// The kernel shapes to use, in place of those that suit the adapter.
+    #[arg(long, value_enum, ignore_case = true)]
+    class: Option<Class>,
     /// Write the results to this safetensors file.
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
@@ -32,11 +41,16 @@ impl Start {
             return Err(Error::other("--out is the case itself, which it would overwrite"));
         }
         let run = |comm: &Communicator| {
-            let gpu = Gpu::for_local_rank(comm.local_rank())?;
+            let builder = Gpu::builder().local_rank(comm.local_rank());
+            let gpu = match self.class {
+                Some(Class::Software) => builder.class(AdapterClass::Software).open()?,
+                Some(Class::Hardware) => builder.class(AdapterClass::Hardware).open()?,
+                None => builder.open()?,
+            };
             if comm.rank() == 0 {
                 let adapter = gpu.device().adapter_info();
                 println!("case     {} ({} rows)\nranks    {}", self.case.display(), case.rows, comm.size());
-                println!("adapter  {} ({})", adapter.name, adapter.backend);
+                println!("adapter  {} ({}), {:?} kernel shapes", adapter.name, adapter.backend, gpu.class());
             }
             rank_main(comm, &gpu, &case)
         };

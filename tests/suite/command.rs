@@ -100,6 +100,10 @@ fn bad_flags_say_what_is_wrong() {
         ("all-reduce -b 2M -e 1M", "over the last"),
         ("all-reduce -b 4X", "such as 4096"),
         ("all-reduce -b 900G", "over the limit"),
+        ("all-reduce --memory host -b 900G", "out of host memory"),
+        // Each rank's part alone would fit.
+        ("all-reduce --memory host --ranks 1000 -b 1G", "out of host memory"),
+        ("histogram --rows 512M --features 65536", "out of host memory"),
         ("all-reduce --ranks 0", "--ranks"),
         ("broadcast --memory host -r 2", "root 2 is not among 2 ranks"),
         ("partition --rows 0", "--rows"),

@@ -148,10 +148,10 @@ fn checks(gpu: &Gpu) -> Vec<Check<'_>> {
     all
 }
 
-pub fn run() -> Result<()> {
-    let (gpu, started) = (Gpu::open()?, Instant::now());
-    info::describe(&gpu)?;
-    let checks = checks(&gpu);
+pub fn run(gpu: &Gpu) -> Result<()> {
+    let started = Instant::now();
+    info::describe(gpu)?;
+    let checks = checks(gpu);
     let bar = ProgressBar::new(checks.len() as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").map_err(Error::other)?);
     let mut table: Vec<(&str, usize, Vec<String>)> = Vec::new();

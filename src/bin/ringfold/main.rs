@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod device;
 mod info;
 
 use std::{io::Write, process::ExitCode};
@@ -16,7 +17,7 @@ enum Command {
     /// Show the adapter that ringfold would use, and what it offers.
     Info,
     /// Run every kernel and collective on this adapter against host results.
-    Check,
+    Check(device::Device),
     /// Time a collective or a kernel, and check its results.
     #[command(subcommand)]
     Bench(Box<bench::Bench>),
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("ringfold=warn")).init();
     let outcome = match Command::parse() {
         Command::Info => info::run(),
-        Command::Check => check::run(),
+        Command::Check(device) => device.open().and_then(|gpu| check::run(&gpu)),
         Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(

@@ -13,6 +13,7 @@ use super::{
     launch::{self, Transport},
     median,
     plot::Plot,
+    room,
     sweep::{Sweep, parse_size},
     verdict,
 };
@@ -168,7 +169,13 @@ impl Options {
 
     fn measure(&self, rank: &mut Rank, trial: Trial, bytes: usize) -> Result<Figures> {
         let (repeats, comm) = (&self.sweep.repeats, rank.comm.clone());
-        super::check_room(rank.device.as_ref().map(|device| &device.0), bytes)?;
+        let gpu = rank.device.as_ref().map(|device| &device.0);
+        gpu.map_or(Ok(()), |gpu| room::check_buffer(gpu, bytes))?;
+        // The last rank of a machine counts all of them, before any allocates.
+        let arrays = if trial.collective.is_in_place() { 1 } else { 2 };
+        let held = bytes.saturating_mul(arrays * (comm.local_rank() + 1));
+        room::check_memory(gpu, held, held)?;
+        comm.barrier()?;
         let mut loaded = trial.load(rank)?;
         let mut time = |_| {
             comm.barrier()?;

@@ -1,8 +1,8 @@
 //! Timing one kernel, as a share of the adapter's copy bandwidth.
 
-use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
+use clap::{Args, builder::RangedU64ValueParser, value_parser};
 use ringfold::{
-    AdapterClass, ArrayView, Error, Gpu, ReduceOp, Result,
+    ArrayView, Error, Gpu, ReduceOp, Result,
     oracle::{
         kernels,
         scene::Layout,
@@ -13,36 +13,13 @@ use ringfold::{
 use serde_json::json;
 
 use super::{
-    check_room,
     plot::Plot,
+    room,
     sweep::{Repeats, Sweep, parse_size},
     timer::Timer,
     verdict,
 };
-use crate::{info::adapter_line, say};
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Class {
-    Software,
-    Hardware,
-}
-
-#[derive(Args)]
-struct Device {
-    /// The kernel shapes to use, in place of those that suit the adapter.
-    #[arg(long, value_enum, ignore_case = true)]
-    class: Option<Class>,
-}
-
-impl Device {
-    fn open(&self) -> Result<Gpu> {
-        match self.class {
-            Some(Class::Software) => Gpu::builder().class(AdapterClass::Software).open(),
-            Some(Class::Hardware) => Gpu::builder().class(AdapterClass::Hardware).open(),
-            None => Gpu::open(),
-        }
-    }
-}
+use crate::{device::Device, info::adapter_line, say};
 
 fn heading(gpu: &Gpu, timer: &Timer<'_>, repeats: &Repeats, columns: String) -> Result<()> {
     if repeats.json {
@@ -72,7 +49,8 @@ impl FoldOptions {
         heading(&gpu, &timer, repeats, columns)?;
         let (mut plot, mut all_wrong) = (Plot::default(), 0);
         for size in sizes {
-            check_room(Some(&gpu), size)?;
+            room::check_buffer(&gpu, size)?;
+            room::check_memory(Some(&gpu), 2 * size, 4 * size)?;
             let copy = timer.copy(size)?;
             plot.add("device copy".into(), size, 2.0 * size as f64 / copy / 1e9);
             // Local records nothing, so there is nothing to time.
@@ -148,7 +126,9 @@ impl<'a> Report<'a> {
         if !(1..=1 << 29).contains(&options.rows) {
             return Err(Error::other(format!("--rows is {}, and must be from 1 to 512M", options.rows)));
         }
-        check_room(None, options.rows * options.features)?;
+        // A row's bins, and the ids, pairs and answers that go with it.
+        let held = options.rows * (options.features + 32);
+        room::check_memory(Some(gpu), held, held)?;
         let timer = Timer::new(gpu, &options.repeats)?;
         let columns = format!(
             "{:<14} {:>10} {:>5} {:>7} {:>11} {:>9} {:>8} {:>6}",

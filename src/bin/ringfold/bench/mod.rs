@@ -4,11 +4,12 @@ mod collective;
 mod kernel;
 mod launch;
 mod plot;
+mod room;
 mod sweep;
 mod timer;
 
 use clap::Subcommand;
-use ringfold::{Error, Gpu, Result, oracle::trial::Collective};
+use ringfold::{Error, Result, oracle::trial::Collective};
 
 #[derive(Subcommand)]
 pub enum Bench {
@@ -60,15 +61,4 @@ fn median(mut times: Vec<f64>) -> f64 {
 
 fn verdict(wrong: usize) -> Result<()> {
     if wrong > 0 { Err(Error::other(format!("{wrong} elements were wrong"))) } else { Ok(()) }
-}
-
-/// Fails before the inputs are made if they cannot fit, on the device or on the host.
-fn check_room(gpu: Option<&Gpu>, bytes: usize) -> Result<()> {
-    let limit = gpu.map_or(u64::MAX, |gpu| gpu.device().limits().max_buffer_size);
-    if bytes as u64 > limit {
-        return Err(Error::other(format!("a buffer's size in bytes is {bytes}, over the limit of {limit}")));
-    }
-    Vec::<u8>::new()
-        .try_reserve_exact(bytes.saturating_mul(3))
-        .map_err(|_| Error::other(format!("out of host memory for three arrays of {bytes} bytes")))
 }
