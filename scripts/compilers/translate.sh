@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Source this after scripts/install.sh.
+
+shaders=target/shaders
+
+# Writes every variant to $shaders, in each language that can express it. names.tsv says which is which.
+translate_shaders() {
+    rm -rf "$shaders"
+    mkdir -p "$shaders"
+    RINGFOLD_TEST_SHADER_FOLDER="$shaders" cargo test --locked --quiet "$@" --lib -- --ignored write_every_variant >&2
+    [ -s "$shaders/names.tsv" ]
+}
