@@ -9,7 +9,7 @@ use ringfold::{
         scene::Layout,
         workload::{self, AtomicPerRow, Histograms, Level},
     },
-    tree::Partitioner,
+    tree::{NodeSplits, Partitioner, RowSet, Split},
     wgpu::CommandEncoder,
 };
 
@@ -162,9 +162,62 @@ fn tree(criterion: &mut Criterion) {
     }
 }
 
+/// Costs that must grow in line with the count: each pair of sizes is 10 or 8 times apart.
+fn scaling(criterion: &mut Criterion) {
+    let (gpu, scene) = (Gpu::open().unwrap(), workload::scene(32_000, 1));
+    let matrix = scene.upload(&gpu, Layout::Dense, 8).unwrap();
+    let mut work = (Partitioner::atomic(&matrix), RowSet::new(&gpu, scene.rows).unwrap());
+    let mut children = gpu.zeros(2 * scene.rows).unwrap();
+    let mut group = criterion.benchmark_group("scaling");
+    group.sampling_mode(SamplingMode::Flat);
+    for count in [1000, 10_000] {
+        group.bench_function(BenchmarkId::new("partitions in one encoder", count), |bencher| {
+            on_device(
+                bencher,
+                &gpu,
+                &mut work,
+                |_| Ok(()),
+                |(partitioner, rows), encoder| {
+                    (0..count).try_for_each(|node| {
+                        let (range, split) =
+                            ([(3 * node..3 * node + 3).into()], [Split::numeric(0, 99, false)]);
+                        partitioner.record(
+                            encoder,
+                            rows,
+                            NodeSplits::host(&range, &split, &[]),
+                            children.view_mut(..2)?,
+                        )
+                    })
+                },
+            );
+        });
+    }
+    for count in [4000, 32_000] {
+        let ranges: Vec<_> = scene.shuffled()[..count].iter().map(|&row| (row..row + 1).into()).collect();
+        let (ranges, splits) =
+            (gpu.upload(&ranges).unwrap(), gpu.upload(&vec![Split::numeric(0, 99, false); count]).unwrap());
+        group.bench_function(BenchmarkId::new("ranges in no order", count), |bencher| {
+            on_device(
+                bencher,
+                &gpu,
+                &mut work,
+                |_| Ok(()),
+                |(partitioner, rows), encoder| {
+                    partitioner.record(
+                        encoder,
+                        rows,
+                        NodeSplits::device(&ranges, &splits, None),
+                        children.view_mut(..2 * count)?,
+                    )
+                },
+            );
+        });
+    }
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = fold, all_reduce, tree
+    targets = fold, all_reduce, tree, scaling
 }
 criterion_main!(benches);

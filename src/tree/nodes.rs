@@ -44,7 +44,7 @@ impl<'a> NodeSplits<'a> {
     }
 
     /// Nodes that earlier kernels or your own shaders write. A bad one stays whole, and is reported
-    /// at the next wait. More than 32,768 ranges must ascend.
+    /// at the next wait. More than 32,768 ranges must ascend, empty ones apart.
     pub fn device(
         ranges: impl Into<View<'a, NodeRange>>,
         splits: impl Into<View<'a, Split>>,

@@ -76,7 +76,8 @@ impl RowSet {
     }
 
     /// Records setting the ids to 0, 1, 2 and so on. A new tree needs no reset, since partitioning
-    /// only reorders the ids, but rows that are in order are read faster.
+    /// only reorders the ids, but rows that are in order are read faster. It is not for a subsample,
+    /// whose ids it would replace with those of the first rows.
     ///
     /// # Errors
     /// See the [module](super).

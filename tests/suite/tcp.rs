@@ -253,11 +253,34 @@ fn strangers_neither_break_nor_delay_a_job() {
 #[ignore = "needs two Vulkan drivers; .ci/run sets RINGFOLD_TEST_OTHER_DRIVER and runs it"]
 fn ranks_on_different_drivers_end_with_the_same_bits() {
     let (address, other) = (loopback(), std::env::var("RINGFOLD_TEST_OTHER_DRIVER").unwrap());
-    let mut ranks = [
+    expect_the_same_bits(&mut [
         Process::rank("bits", &address, 0, 2, &[]),
         Process::rank("bits", &address, 1, 2, &[("VK_ICD_FILENAMES", &other)]),
+    ]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs Wine and a build for Windows; scripts/test-dx12 runs it"]
+fn a_dx12_rank_and_a_vulkan_rank_end_with_the_same_bits() {
+    let address = loopback();
+    let mut wine = std::process::Command::new("scripts/windows/run");
+    wine.arg(std::env::var("RINGFOLD_TEST_WINDOWS_SUITE").unwrap());
+    wine.envs([("RINGFOLD_RANK", "1"), ("RINGFOLD_WORLD_SIZE", "2"), ("RINGFOLD_ADDR", &address)]);
+    let mut ranks = [
+        Process::rank("bits", &address, 0, 2, &[("RINGFOLD_TIMEOUT", "300")]),
+        Process::spawn(&mut wine, "bits"),
     ];
+    let adapters = expect_the_same_bits(&mut ranks);
+    assert!(adapters[0].ends_with("(vulkan)") && adapters[1].ends_with("(dx12)"), "{adapters:?}");
+    // Killing the script would leave Wine and its display running.
+    assert!(ranks[1].child.wait().unwrap().success());
+}
+
+/// Returns the ranks' adapters, which must differ.
+fn expect_the_same_bits(ranks: &mut [Process; 2]) -> [String; 2] {
     let reports = ranks.each_mut().map(|rank| rank.outcome().unwrap());
     let [first, second] = reports.each_ref().map(|report| report.split_once(" on ").expect(report));
     assert!(first.0 == second.0 && first.1 != second.1, "{reports:?}");
+    [first.1.into(), second.1.into()]
 }

@@ -69,8 +69,11 @@ fn bits(comm: &Communicator) -> Result<String> {
     {
         with_element!(element, T => reduce::<T>(comm, &mut hasher, (1 << fraction) - 1))?;
     }
-    cases::train(comm, gpu(), &cases::read("flights-missing"))?.0.hash(&mut hasher);
-    Ok(format!("{:x} on {}", hasher.finish(), gpu().device().adapter_info().name))
+    for gpu in &every_path()[..2] {
+        cases::train(comm, gpu, &cases::read("flights-missing"))?.0.hash(&mut hasher);
+    }
+    let adapter = gpu().device().adapter_info();
+    Ok(format!("{:x} on {} ({})", hasher.finish(), adapter.name, adapter.backend))
 }
 
 /// Rank 1 has a limit on its address space, and fills it before a gather that needs room.
