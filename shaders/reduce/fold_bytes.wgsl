@@ -16,8 +16,8 @@ fn inside(index: u32) -> u32 {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let word = params.dst / 4u + 2u * thread_index(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let word = params.dst / 4u + 2u * thread_index(id, grid, local);
     let last = (params.dst + params.count - 1u) / 4u;
     if word > last {
         return;

@@ -5,9 +5,9 @@
 @group(0) @binding(2) var<storage, read_write> src: array<Vector>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     // Neighbouring threads take neighbouring vectors.
-    let first = workgroup_index(grid) * WORKGROUP_SIZE * VECTORS + local;
+    let first = workgroup_index(id, grid) * WORKGROUP_SIZE * VECTORS + local;
     let end = min(first + WORKGROUP_SIZE * VECTORS, params.count);
     let dst_offset = params.dst;
     let src_offset = params.src;

@@ -18,8 +18,8 @@ struct Params {
 @group(0) @binding(5) var<storage, read_write> per_row: array<u32>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let tile = own_tile(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(id, grid, local);
     let value = values[params.values_at + tile.node];
     // In software, so that ranks on different drivers keep the same predictions.
     let step = f32_multiply(value, params.factor);

@@ -14,9 +14,9 @@ struct Params {
 @group(0) @binding(3) var<storage, read_write> scale: array<atomic<u32>, 4>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     var largest = vec2(0u);
-    let first = workgroup_index(grid) * WORKGROUP_SIZE * ROWS + local;
+    let first = workgroup_index(id, grid) * WORKGROUP_SIZE * ROWS + local;
     for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, params.rows); row += WORKGROUP_SIZE) {
         let pair = gradients[params.gradients_at + row];
         let magnitudes = pair & vec2(~F32_SIGN);

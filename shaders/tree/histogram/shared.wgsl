@@ -69,9 +69,9 @@ fn add_tile_through_windows(tile: Tile, member: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     start_histogram();
-    let tile = own_tile(grid, local);
+    let tile = own_tile(id, grid, local);
     if tile.count < MIN_ROWS {
         add_tile_directly(tile, local);
     } else {

@@ -21,8 +21,8 @@ struct Params {
 @group(0) @binding(5) var<storage, read> splits: array<Split>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let i = thread_index(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let i = thread_index(id, grid, local);
     let node = i / params.node_len;
     if node >= params.nodes {
         return;

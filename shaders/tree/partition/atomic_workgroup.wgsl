@@ -13,8 +13,8 @@ fn halves(word: u32) -> vec2<u32> {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let tile = own_tile(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(id, grid, local);
     let sides = decide(tile, local);
     let counted = team_count(local, countOneBits(sides.x) | (countOneBits(sides.y) << 16u));
     let counts = halves(counted.y);

@@ -4,8 +4,8 @@
 @group(0) @binding(9) var<storage, read_write> children: array<NodeRange>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let tile = own_tile(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let tile = own_tile(id, grid, local);
     let member = team_member(local);
     let first_tile = work[tile.node].first_tile;
     let end_tile = work[tile.node + 1u].first_tile;

@@ -8,8 +8,8 @@ fn is_allowed(node: u32, feature: u32) -> bool {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let slot = thread_index(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let slot = thread_index(id, grid, local);
     if slot >= params.nodes * params.segments {
         return;
     }

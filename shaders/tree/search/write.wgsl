@@ -9,8 +9,8 @@ fn weight(side: Side) -> u32 {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(grid: Grid, @builtin(local_invocation_index) local: u32) {
-    let node = thread_index(grid, local);
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let node = thread_index(id, grid, local);
     if node >= params.nodes {
         return;
     }
