@@ -21,7 +21,9 @@ fn fused_tensors_are_lent_whole_and_copied_in_pieces() {
         ranks.unwrap().into_iter().fold((0, 0), |sum, sent| (sum.0 + sent.lent, sum.1 + sent.copied))
     };
     let (lent, copied) = sent(&[300_000, 1, 7000, 0, 500_001]);
-    assert!(copied > SEGMENT_BYTES && lent > 10 * copied, "{lent} bytes lent, {copied} copied");
+    // Of the ring's four steps one sends a partial sum, which is in no tensor. So do segments that span two.
+    let partial_sums = (lent + copied) / 4;
+    assert!((partial_sums + SEGMENT_BYTES..lent / 2).contains(&copied), "{lent} bytes lent, {copied} copied");
     let (lent, _) = sent(&[1000; 100]);
     assert_eq!(lent, 0, "no segment lies within one tensor");
 }
