@@ -7,7 +7,7 @@ use wgpu::BufferUsages;
 use super::{Gpu, Span};
 use crate::{Error, Result};
 
-/// `Fault` in `shaders/tree/faults.wgsl`: a claim flag, a kind and four details.
+/// `Fault` in `shaders/shared/faults.wgsl`: a claim flag, a kind and four details.
 type Record = [u32; 6];
 
 pub(super) const RECORD_BYTES: u64 = size_of::<Record>() as u64;

@@ -47,14 +47,14 @@ pub(crate) fn fold(
             4 => part!("reduce/lanes/32"),
             _ => part!("reduce/lanes/64"),
         })
-        .with(part!("math/u64"))
-        .with(part!("grid"))
+        .with(part!("shared/u64"))
+        .with(part!("shared/grid"))
         .with(part!("reduce/params"))
         .constant("BITS", 8 * element.size() as u32)
         .constant("SIGNED", signed)
         .constant("WORKGROUP_SIZE", tuning.workgroup_size);
     if native_64 || wide {
-        variant = variant.with(part!("math/u64_native"));
+        variant = variant.with(part!("shared/u64_native"));
     }
     match access {
         Access::Bytes => variant.with(part!("reduce/fold_bytes")),
@@ -74,7 +74,7 @@ fn with_element(element: ElementType, native_64: bool, exact: bool) -> Variant {
             .with(format)
             .with(arithmetic)
             .with(part!("reduce/element/float"))
-            .with(part!("math/f32"))
+            .with(part!("shared/f32"))
     };
     match element {
         I8 | U8 | I16 | U16 | I32 | U32 => variant.with(part!("reduce/element/integer")),
@@ -95,7 +95,7 @@ fn with_element(element: ElementType, native_64: bool, exact: bool) -> Variant {
                 part!("reduce/element/float64_exact")
             })
             .with(part!("reduce/element/float64"))
-            .with(part!("math/f64")),
+            .with(part!("shared/f64")),
     }
 }
 

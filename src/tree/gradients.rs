@@ -3,7 +3,7 @@
 use super::{matrix::PAIR_BYTES, variant};
 use crate::{DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut, error::check_limit, gpu::Span};
 
-/// As in `shaders/tree/scale.wgsl`.
+/// As in `shaders/shared/scale.wgsl`.
 const ROW_PART_BITS: u32 = 20;
 const MAX_JOB_ROWS: u64 = 1 << 40;
 
@@ -29,7 +29,7 @@ const MAX_JOB_ROWS: u64 = 1 << 40;
 #[derive(Debug)]
 pub struct Gradients {
     pairs: DeviceBuffer<[f32; 2]>,
-    /// `Scale` in `shaders/tree/scale.wgsl`. It stays on the device, so setting it waits for nothing.
+    /// `Scale` in `shaders/shared/scale.wgsl`. It stays on the device, so setting it waits for nothing.
     scale: DeviceBuffer<u32>,
     has_scale: bool,
 }

@@ -7,9 +7,9 @@ use bytemuck::{Pod, Zeroable};
 /// The WGSL declarations of [`NodeRange`] and [`Split`], to put in front of your own shaders.
 ///
 /// ```wgsl
-#[doc = include_str!("../../shaders/tree/records.wgsl")]
+#[doc = include_str!("../../shaders/shared/records.wgsl")]
 /// ```
-pub const WGSL_RECORDS: &str = crate::gpu::shader::part!("tree/records").text;
+pub const WGSL_RECORDS: &str = crate::gpu::shader::part!("shared/records").text;
 
 /// The positions of a [`RowSet`](super::RowSet) that a node owns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]

@@ -17,15 +17,15 @@ pub(crate) struct Bins {
 }
 
 fn base(tuning: &Tuning) -> Variant {
-    Variant::default().with(part!("grid")).constant("WORKGROUP_SIZE", tuning.workgroup_size)
+    Variant::default().with(part!("shared/grid")).constant("WORKGROUP_SIZE", tuning.workgroup_size)
 }
 
 fn guarded(tuning: &Tuning) -> Variant {
-    base(tuning).with(part!("tree/records")).with(part!("tree/faults"))
+    base(tuning).with(part!("shared/records")).with(part!("shared/faults"))
 }
 
 fn with_floats(variant: Variant) -> Variant {
-    variant.with(part!("math/u64")).with(part!("math/f32"))
+    variant.with(part!("shared/u64")).with(part!("shared/f32"))
 }
 
 /// How a kernel cuts nodes into tiles.
@@ -101,13 +101,16 @@ pub(crate) fn measure(tuning: &Tuning) -> Variant {
 
 /// For the kernels that run in one workgroup. With fewer threads, their loops could pass lavapipe 22's limit.
 fn one_workgroup() -> Variant {
-    Variant::default().with(part!("grid")).with(part!("tree/scan")).constant("WORKGROUP_SIZE", 256u32)
+    Variant::default()
+        .with(part!("shared/grid"))
+        .with(part!("shared/scan"))
+        .constant("WORKGROUP_SIZE", 256u32)
 }
 
 pub(crate) fn plan(tiling: Tiling, lighter: bool, partitions: bool) -> Variant {
     tiling
-        .with_work(one_workgroup().with(part!("tree/records")).with(part!("tree/faults")))
-        .with(part!("tree/lighter"))
+        .with_work(one_workgroup().with(part!("shared/records")).with(part!("shared/faults")))
+        .with(part!("shared/lighter"))
         .with(if partitions { part!("tree/plan/describe_split") } else { part!("tree/plan/describe_rows") })
         .with(part!("tree/plan/overlaps"))
         .with(part!("tree/plan/plan"))
@@ -158,8 +161,8 @@ pub(crate) fn histogram(tuning: &Tuning, bins: Bins, narrow: bool) -> Variant {
     Tiling::rows(tuning)
         .with_tiles(with_matrix(with_floats(guarded(tuning)), bins), tuning)
         .with(part!("tree/page"))
-        .with(part!("tree/scale"))
-        .with(part!("tree/fixed_point"))
+        .with(part!("shared/scale"))
+        .with(part!("shared/fixed_point"))
         .with(part!("tree/histogram/common"))
         .with(if bins.sparse {
             part!("tree/histogram/row_sparse")
@@ -171,17 +174,17 @@ pub(crate) fn histogram(tuning: &Tuning, bins: Bins, narrow: bool) -> Variant {
 
 pub(crate) fn subtract(tuning: &Tuning) -> Variant {
     base(tuning)
-        .with(part!("tree/records"))
-        .with(part!("math/u64"))
-        .with(part!("tree/lighter"))
+        .with(part!("shared/records"))
+        .with(part!("shared/u64"))
+        .with(part!("shared/lighter"))
         .with(part!("tree/histogram/subtract"))
 }
 
 /// The four stages.
 pub(crate) fn search(tuning: &Tuning) -> [Variant; 4] {
     let common = with_floats(guarded(tuning))
-        .with(part!("tree/scale"))
-        .with(part!("tree/fixed_point"))
+        .with(part!("shared/scale"))
+        .with(part!("shared/fixed_point"))
         .with(part!("tree/search/common"));
     [
         part!("tree/search/sum"),
