@@ -3,10 +3,16 @@
 #[cfg(target_endian = "big")]
 compile_error!("ringfold's wire format and its shaders are little-endian");
 
+#[cfg(any(test, feature = "cli"))]
+mod catalogue;
 mod collective;
 mod element;
 mod error;
+mod fault;
 mod gpu;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internals;
 #[cfg(test)]
 mod loan_tests;
 mod op;
@@ -15,6 +21,8 @@ mod op;
 pub mod oracle;
 mod reduce;
 mod schedule;
+#[cfg(test)]
+mod source_tests;
 #[cfg(test)]
 mod translation_tests;
 mod transport;

@@ -7,74 +7,36 @@ use std::{collections::HashSet, fs, path::PathBuf};
 use naga::{
     back::{hlsl, msl, spv},
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
-    valid::{Capabilities, ValidationFlags, Validator},
+    valid::Capabilities,
 };
-use wgpu::{DeviceType, Features};
+use wgpu::{AdapterInfo, Backend, DeviceType, Features, Limits};
 
 use crate::{
-    AdapterClass, ElementType, ReduceOp,
-    gpu::{
-        Tuning,
-        shader::{Variant, part},
-    },
-    reduce::{
-        sample_custom_variant,
-        variant::{Access, fold},
-    },
-    tree::variant::{self as tree, Bins, Tiling},
+    AdapterClass,
+    catalogue::{self, Entry},
+    gpu::{Tuning, Variant},
 };
 
-fn variants(tuning: &Tuning) -> Vec<Variant> {
-    let mut all = vec![
-        tree::reset_rows(tuning),
-        tree::measure(tuning),
-        tree::subtract(tuning),
-        sample_custom_variant(),
-    ];
-    all.extend([part!("probe"), part!("write_bytes")].map(|part| Variant::default().with(part)));
-    all.extend(tree::search(tuning));
-    for flag in [false, true] {
-        for &element in ElementType::ALL {
-            for &op in ReduceOp::ALL.iter().filter(|op| op.supports(element)) {
-                all.extend(
-                    [Access::Vectors, Access::Bytes].map(|access| fold(tuning, element, op, flag, access)),
-                );
-            }
-        }
-        all.push(tree::leaves(tuning, flag));
-        all.push(tree::plan(Tiling::partition(tuning, flag), false, true));
-        all.push(tree::plan(Tiling::rows(tuning), flag, false));
-        for (sparse, has_missing) in [(false, false), (false, true), (true, true)] {
-            for bins in [8, 16, 32].map(|bits| Bins { bits, sparse, has_missing }) {
-                all.extend([tree::atomic_partition(tuning, bins, flag), tree::histogram(tuning, bins, flag)]);
-                all.extend(tree::stable_partition(tuning, bins, flag));
-            }
-        }
-    }
-    all
-}
-
-/// What a variant may use, judged by the names of its files alone.
+/// What a variant may use, judged by its flags alone.
 fn capabilities(variant: &Variant) -> Capabilities {
+    let has = |name| variant.defines.contains(&(name, None));
+    let native_64 = has("NATIVE") && variant.defines.contains(&("BITS", Some(64)));
+    let atomics_64 = has("ATOMICS_64") || has("WINDOW_ATOMICS_64");
     let needs = [
-        ("u64_native", Capabilities::SHADER_INT64),
-        ("float64_native", Capabilities::FLOAT64),
-        ("subgroups", Capabilities::SUBGROUP),
+        (has("WIDE_LOADS") || native_64 || atomics_64, Capabilities::SHADER_INT64),
+        (atomics_64, Capabilities::SHADER_INT64_ATOMIC_ALL_OPS),
+        (native_64 && has("FLOAT"), Capabilities::FLOAT64),
+        (has("SUBGROUPS"), Capabilities::SUBGROUP),
     ];
-    needs
-        .into_iter()
-        .filter(|(file, _)| variant.to_string().contains(file))
-        .map(|(_, capability)| capability)
-        .collect()
+    needs.into_iter().filter_map(|(needed, capability)| needed.then_some(capability)).collect()
 }
 
 /// The variant in each language that can express it, by file extension.
 fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
-    let source = variant.source();
-    let module = naga::front::wgsl::parse_str(&source)
-        .unwrap_or_else(|error| panic!("{variant}\n{}", error.emit_to_string(&source)));
-    let info = (Validator::new(ValidationFlags::all(), capabilities(variant)).validate(&module))
-        .unwrap_or_else(|error| panic!("{variant}\n{}", error.emit_to_string(&source)));
+    let source = variant.source().unwrap();
+    let module = source.parse().unwrap_or_else(|error| panic!("{variant}: {error}"));
+    let info =
+        source.validate(&module, capabilities(variant)).unwrap_or_else(|error| panic!("{variant}: {error}"));
     let storage = module
         .global_variables
         .iter()
@@ -101,6 +63,8 @@ fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
         return outputs;
     }
 
+    // Nor does it offer 64-bit sums on Metal.
+    let atomics_64 = needs.contains(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS);
     let options = msl::Options {
         lang_version: (2, 3),
         fake_missing_bindings: true,
@@ -109,13 +73,16 @@ fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
         force_loop_bounding: true,
         ..Default::default()
     };
-    let (text, translation) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
-    assert!(translation.entry_point_names.iter().all(Result::is_ok), "{variant}");
-    outputs.push(("metal", text.into()));
+    if !atomics_64 {
+        let (text, translation) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+        assert!(translation.entry_point_names.iter().all(Result::is_ok), "{variant}");
+        outputs.push(("metal", text.into()));
+    }
 
     // With FXC, wgpu offers no optional feature.
     let fxc = needs.is_empty().then_some(("fxc.hlsl", hlsl::ShaderModel::V5_1));
-    for (extension, shader_model) in fxc.into_iter().chain([("dxc.hlsl", hlsl::ShaderModel::V6_0)]) {
+    let dxc = ("dxc.hlsl", if atomics_64 { hlsl::ShaderModel::V6_6 } else { hlsl::ShaderModel::V6_0 });
+    for (extension, shader_model) in fxc.into_iter().chain([dxc]) {
         let options = hlsl::Options {
             shader_model,
             fake_missing_bindings: true,
@@ -135,25 +102,37 @@ fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
     // 64-bit types are an extension of wgpu's, and standard WGSL must ask for subgroups.
     if (needs - Capabilities::SUBGROUP).is_empty() {
         let directive = if needs.is_empty() { "" } else { "enable subgroups;" };
-        outputs.push(("wgsl", format!("{directive}{source}").into()));
+        outputs.push(("wgsl", format!("{directive}{}", source.text).into()));
     }
     outputs
 }
 
-fn every_variant() -> Vec<Variant> {
+/// For a device with wgpu's default limits and no features, and for the kinds of GPU that offer more.
+pub(crate) fn every_variant() -> Vec<Entry> {
+    let large = |memory_kib: u32| Limits {
+        max_compute_workgroup_storage_size: memory_kib << 10,
+        max_compute_invocations_per_workgroup: 1024,
+        max_compute_workgroup_size_x: 1024,
+        ..Limits::default()
+    };
+    let entries = |class, vendor, features, limits: &Limits| {
+        let info = AdapterInfo { vendor, ..AdapterInfo::new(DeviceType::Other, Backend::Vulkan) };
+        catalogue::entries(&Tuning::new(class, &info, features, limits))
+    };
     let mut all = Vec::new();
     for class in [AdapterClass::Software, AdapterClass::Hardware] {
-        let plain = variants(&Tuning::new(class, DeviceType::Other, Features::empty()));
+        let plain = entries(class, 0, Features::empty(), &Limits::default());
         // So each type and operator has a variant for all three languages.
-        assert!(plain.iter().all(|variant| capabilities(variant).is_empty()));
+        assert!(plain.iter().all(|entry| capabilities(&entry.variant).is_empty()));
         all.extend(plain);
-        // Metal and DX12 have no `f64`.
-        for features in [Features::all(), Features::all() - Features::SHADER_F64] {
-            all.extend(variants(&Tuning::new(class, DeviceType::Other, features)));
+        // DX12 with FXC, Metal, and an AMD GPU. HLSL allows 32 KiB of workgroup memory.
+        let metal = Features::SHADER_INT64 | Features::SUBGROUP;
+        for (vendor, features) in [(0, Features::empty()), (0, metal), (0x1002, Features::all())] {
+            all.extend(entries(class, vendor, features, &large(32)));
         }
     }
     let mut seen = HashSet::new();
-    all.retain(|variant| seen.insert(variant.clone()));
+    all.retain(|entry| seen.insert(entry.variant.clone()));
     all
 }
 
@@ -163,7 +142,7 @@ fn write_every_variant() {
     let folder =
         PathBuf::from(std::env::var_os("RINGFOLD_TEST_SHADER_FOLDER").expect("the script sets this"));
     let mut names = String::new();
-    for (index, variant) in every_variant().iter().enumerate() {
+    for (index, Entry { variant, .. }) in every_variant().iter().enumerate() {
         names += &format!("{index:04}\t{variant}\n");
         for (extension, bytes) in translate(variant) {
             fs::write(folder.join(format!("{index:04}.{extension}")), bytes).unwrap();
@@ -174,18 +153,5 @@ fn write_every_variant() {
 
 #[test]
 fn every_variant_validates_and_translates() {
-    let seen = every_variant();
-    seen.iter().for_each(|variant| drop(translate(variant)));
-    let used =
-        |file: &str| seen.iter().any(|variant| variant.to_string().split(' ').any(|name| name == file));
-    let mut folders = vec![PathBuf::from("shaders")];
-    while let Some(path) = folders.pop() {
-        if path.is_dir() {
-            folders.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-        } else {
-            let name =
-                path.strip_prefix("shaders").unwrap().with_extension("").to_string_lossy().replace('\\', "/");
-            assert!(used(&name), "no variant uses {name}");
-        }
-    }
+    every_variant().iter().for_each(|entry| drop(translate(&entry.variant)));
 }

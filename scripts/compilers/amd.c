@@ -24,9 +24,12 @@ static VkDevice open_device(void) {
     uint32_t adapters = 1;
     REQUIRE(vkEnumeratePhysicalDevices(instance, &adapters, &adapter) >= VK_SUCCESS && adapters == 1);
 
+    VkPhysicalDeviceShaderAtomicInt64Features atomics = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_INT64_FEATURES,
+        .shaderBufferInt64Atomics = VK_TRUE, .shaderSharedInt64Atomics = VK_TRUE};
     // wgpu turns on the same bounds checks.
     VkPhysicalDeviceRobustness2FeaturesEXT robustness = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_EXT, .robustBufferAccess2 = VK_TRUE};
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_EXT, .pNext = &atomics, .robustBufferAccess2 = VK_TRUE};
     VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR,
         .pNext = &robustness, .pipelineExecutableInfo = VK_TRUE};
@@ -43,13 +46,13 @@ static VkDevice open_device(void) {
     return device;
 }
 
-// In every kernel, binding 0 is the parameters and the rest are storage.
+// In every kernel, bindings 0 and 15 are uniforms and the rest are storage.
 static VkPipelineLayout create_layout(VkDevice device) {
     VkDescriptorSetLayoutBinding bindings[16];
     for (uint32_t index = 0; index < LENGTH(bindings); index++) {
         bindings[index] = (VkDescriptorSetLayoutBinding){
             .binding = index, .descriptorCount = 1, .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT,
-            .descriptorType = index == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER};
+            .descriptorType = index % 15 == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER};
     }
     VkDescriptorSetLayoutCreateInfo set_info = {
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, .bindingCount = LENGTH(bindings), .pBindings = bindings};

@@ -40,7 +40,9 @@ static HRESULT with_dxc(HMODULE dll, const char *source, const char *entry, ID3D
     HRESULT (*create)(REFCLSID, REFIID, DxcCompiler3 **) = (void *)GetProcAddress(dll, "DxcCreateInstance");
     wchar_t wide_entry[64];
     mbstowcs(wide_entry, entry, ARRAYSIZE(wide_entry));
-    const wchar_t *arguments[] = {L"-E", wide_entry, L"-T", L"cs_6_0", L"-HV", L"2018", L"-no-warnings", L"-Ges"};
+    // 64-bit atomics came with shader model 6.6.
+    const wchar_t *profile = strstr(source, "InterlockedAdd64") || strstr(source, "groupshared uint64_t") ? L"cs_6_6" : L"cs_6_0";
+    const wchar_t *arguments[] = {L"-E", wide_entry, L"-T", profile, L"-HV", L"2018", L"-no-warnings", L"-Ges"};
     DxcBuffer buffer = {source, strlen(source), CP_UTF8};
     DxcCompiler3 *compiler;
     DxcResult *result;

@@ -1,6 +1,8 @@
 // IEEE 754 binary32 on the bits, rounding to nearest even and keeping subnormals, so that every
 // driver gives the host's result. Every NaN comes out as F32_NAN.
 
+#import u64
+
 const F32_SIGN = 0x80000000u;
 const F32_INFINITY = 0x7f800000u;
 const F32_NAN = 0x7fc00000u;

@@ -1,5 +1,7 @@
 // IEEE 754 binary64 on pairs of words, as `f32.wgsl` does it for binary32.
 
+#import u64
+
 const F64_SIGN = U64(0u, 0x80000000u);
 const F64_INFINITY = U64(0u, 0x7ff00000u);
 const F64_NAN = U64(0u, 0x7ff80000u);

@@ -1,27 +1,13 @@
-// The first fault that any thread meets is kept for the host; see `src/gpu/faults.rs`.
+// The first fault that any thread meets is kept for the host. `src/fault.rs` defines each FAULT_ constant,
+// and says what its details are.
 
-const FAULT_NODE_RANGE = 1u;
-const FAULT_NODE_OVERLAP = 2u;
-const FAULT_FEATURE = 3u;
-const FAULT_CATEGORIES = 4u;
-const FAULT_ROW = 5u;
-const FAULT_BIN = 6u;
-const FAULT_UNSORTED_ROW = 7u;
-const FAULT_NOT_FINITE = 8u;
-const FAULT_OVER_SCALE = 9u;
-const FAULT_UNORDERED_NODES = 10u;
-const FAULT_GAIN = 11u;
-const FAULT_FLAGS = 12u;
-const FAULT_SUMS = 13u;
-const FAULT_JOB_ROWS = 14u;
+#needs fault
 
 struct Fault {
     claimed: atomic<u32>,
     kind: u32,
     details: array<u32, 4>,
 }
-
-@group(0) @binding(1) var<storage, read_write> fault: Fault;
 
 var<private> noted_kind: u32;
 var<private> noted_details: vec4<u32>;
@@ -31,6 +17,11 @@ fn note_fault(happened: bool, kind: u32, details: vec4<u32>) -> bool {
     noted_kind = select(noted_kind, kind, happened);
     noted_details = select(noted_details, details, happened);
     return happened;
+}
+
+// For the details of a fault among four values: the first value that is `at_fault`.
+fn culprit(values: vec4<u32>, at_fault: vec4<bool>) -> u32 {
+    return select(select(select(values.w, values.z, at_fault.z), values.y, at_fault.y), values.x, at_fault.x);
 }
 
 fn report_fault() {

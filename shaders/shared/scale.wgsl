@@ -1,5 +1,7 @@
 // What the fixed-point unit follows from.
 
+#import u64
+
 // The row count is in two parts, so that the sums over 4,096 ranks fit in words.
 const ROW_PART_BITS = 20u;
 // With more rows, fewer than 22 bits would be left for one gradient.

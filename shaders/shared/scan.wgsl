@@ -1,5 +1,7 @@
 // Exclusive prefix scans over a workgroup's threads, in two levels. All threads must call them together.
 
+#needs WORKGROUP_SIZE
+
 const SCAN_GROUP = 16u;
 
 var<workgroup> scan_values: array<vec2<u32>, WORKGROUP_SIZE>;

@@ -11,6 +11,11 @@ fn u64_subtract(a: U64, b: U64) -> U64 {
     return U64(a.x - b.x, a.y - b.y - u32(a.x < b.x));
 }
 
+// The magnitude of a signed value.
+fn u64_abs(a: U64) -> U64 {
+    return select(a, u64_subtract(U64(), a), bitcast<i32>(a.y) < 0);
+}
+
 fn u64_less(a: U64, b: U64) -> bool {
     return (a.y < b.y) | ((a.y == b.y) & (a.x < b.x));
 }

@@ -38,10 +38,14 @@ impl Gpu {
     /// # Errors
     /// [`Error::LimitExceeded`] past the device's largest buffer; [`Error::OutOfMemory`].
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
+        self.zeros_with(len, BufferUsages::empty())
+    }
+
+    pub(crate) fn zeros_with<T: Pod>(&self, len: usize, extra: BufferUsages) -> Result<DeviceBuffer<T>> {
         const { assert!(size_of::<T>() > 0, "elements need a size") };
         let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
         check_limit("a buffer's size in bytes", bytes, self.limits().max_buffer_size)?;
-        let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST | extra;
         usage.set(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE, self.tuning().map_buffers);
         // wgpu cannot bind an empty buffer, so an empty one has room for one element.
         let raw = self.create_buffer(

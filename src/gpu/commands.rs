@@ -8,9 +8,9 @@ use std::{num::NonZeroU64, sync::Arc};
 use wgpu::BufferUsages;
 
 use super::{
-    Gpu, Span,
-    pool::{ParamBuffer, Params, Table},
-    shader::{Pipeline, Variant, part},
+    Gpu, Kernel, Params, Span,
+    pipeline::Pipeline,
+    pool::{ParamBuffer, ParamWords, Table},
 };
 use crate::{Error, Result, error::check_limit};
 
@@ -46,7 +46,7 @@ impl Gpu {
         if span.len < 4 {
             return Ok(());
         }
-        let pipeline = self.pipeline(&Variant::default().with(part!("probe")))?;
+        let pipeline = self.pipeline(&Kernel::<()>::new("probe").variant)?;
         self.guard(|| Ok(self.bind_group(&pipeline, &[span.part(0, 4)]))).map(drop).map_err(|error| {
             match error {
                 Error::Device { message } if message.contains("doesn't match Device") => {
@@ -64,7 +64,7 @@ impl Gpu {
     fn bind_group(&self, pipeline: &Pipeline, spans: &[Span<'_>]) -> wgpu::BindGroup {
         debug_assert_eq!(pipeline.bindings.len(), spans.len());
         let entries: Vec<_> = (pipeline.bindings.iter().zip(spans))
-            .map(|(entry, &Span { buffer, offset, len })| wgpu::BindGroupEntry {
+            .map(|((_, entry), &Span { buffer, offset, len })| wgpu::BindGroupEntry {
                 binding: entry.binding,
                 resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
                     buffer,
@@ -89,37 +89,40 @@ fn is_writable(entry: &wgpu::BindGroupLayoutEntry) -> bool {
 }
 
 impl Commands<'_> {
-    /// Runs at least `threads` threads. `windows` are the storage bindings, in ascending order.
-    pub(crate) fn dispatch(
+    /// Runs at least `workgroups` workgroups. `bindings` go by their names in the shader, and may have some
+    /// that this variant does not declare.
+    pub(crate) fn dispatch<P: Params>(
         &mut self,
-        variant: &Variant,
-        params: &[u32],
-        windows: &[Span<'_>],
-        threads: u64,
+        kernel: &Kernel<P>,
+        params: P,
+        bindings: &[(&str, Span<'_>)],
+        workgroups: u64,
     ) -> Result<()> {
-        if threads == 0 {
+        if workgroups == 0 {
             return Ok(());
         }
-        let limits = self.gpu.limits();
-        for window in windows {
-            check_limit(
-                "the size of one of a kernel's buffers in bytes",
-                window.len,
-                limits.max_storage_buffer_binding_size,
-            )?;
-        }
-        let pipeline = self.gpu.pipeline(variant)?;
-        let mut words = Params::default();
-        words[..params.len()].copy_from_slice(params);
-        let loan = self.gpu.borrow_params(words)?;
-        let mut spans = vec![Span::whole(&loan)];
-        let bindings = pipeline.bindings[1..].iter().zip(windows);
-        // wgpu cannot bind zero bytes, so an empty window becomes a buffer that nothing depends on.
-        spans.extend(bindings.map(|(entry, &window)| {
-            if window.len == 0 { self.gpu.filler(is_writable(entry)) } else { window }
-        }));
+        let (gpu, limits) = (self.gpu, self.gpu.limits());
+        let pipeline = gpu.pipeline(&kernel.variant)?;
+        const { assert!(size_of::<P>() <= size_of::<ParamWords>()) };
+        let mut words = ParamWords::default();
+        bytemuck::bytes_of_mut(&mut words)[..size_of::<P>()].copy_from_slice(bytemuck::bytes_of(&params));
+        let loan = gpu.borrow_params(words)?;
+        let find = |(name, entry): &(String, wgpu::BindGroupLayoutEntry)| {
+            match bindings.iter().find(|(given, _)| given == name) {
+                _ if entry.binding == 0 => Ok(Span::whole(&loan)),
+                // wgpu cannot bind zero bytes, so an empty window becomes a buffer that nothing depends on.
+                Some((_, window)) if window.len == 0 => Ok(gpu.filler(is_writable(entry))),
+                Some(&(_, window)) => {
+                    let limit = limits.max_storage_buffer_binding_size;
+                    check_limit("the size of one of a kernel's buffers in bytes", window.len, limit)
+                        .map(|()| window)
+                }
+                None => Err(Error::Device { message: format!("{} was given no `{name}`", kernel.variant) }),
+            }
+        };
+        let spans = pipeline.bindings.iter().map(find).collect::<Result<Vec<_>>>()?;
         let with_access = |writable| {
-            pipeline.bindings.iter().zip(&spans).filter(move |(entry, _)| is_writable(entry) == writable)
+            pipeline.bindings.iter().zip(&spans).filter(move |((_, entry), _)| is_writable(entry) == writable)
         };
         // wgpu would tell only the encoder's owner, at `finish`.
         if with_access(true)
@@ -129,12 +132,12 @@ impl Commands<'_> {
                 "a kernel's input and its output are in one wgpu buffer; give each its own",
             ));
         }
-        let group = self.gpu.bind_group(&pipeline, &spans);
+        let group = gpu.bind_group(&pipeline, &spans);
 
-        let workgroups = threads.div_ceil(pipeline.workgroup_size.into());
         let side = u64::from(limits.max_compute_workgroups_per_dimension);
         check_limit("the number of workgroups in one dispatch", workgroups, side * side)?;
-        let rows = workgroups.div_ceil(side);
+        // See `shaders/shared/grid.wgsl`.
+        let rows = workgroups.div_ceil(side).max(u64::from(gpu.tuning().grid_rows).min(workgroups).min(side));
         let grid = [workgroups.div_ceil(rows) as u32, rows as u32];
         self.list.push(Command::Dispatch { pipeline: pipeline.raw, group, grid });
         self.params.push(loan);

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    AdapterClass, GpuBuilder, Tuning, download, faults, pool::Pool, queue::Queue, shader::Pipelines,
+    AdapterClass, GpuBuilder, Tuning, download, faults, pipeline::Pipelines, pool::Pool, queue::Queue,
 };
 use crate::{ElementType, Error, Result, error::check_limit};
 
@@ -155,8 +155,8 @@ impl Gpu {
     pub fn is_native(&self, element: ElementType) -> bool {
         match element {
             ElementType::I32 | ElementType::U32 | ElementType::F32 => true,
-            ElementType::I64 | ElementType::U64 => self.0.tuning.native_i64,
-            ElementType::F64 => self.0.tuning.native_f64,
+            ElementType::I64 | ElementType::U64 => self.0.tuning.offers.native_i64,
+            ElementType::F64 => self.0.tuning.offers.native_f64,
             _ => false,
         }
     }

@@ -1,11 +1,11 @@
-//! Faults that shaders find in data that never passed through the host.
+//! The buffer in which kernels leave their first fault for the host.
 
 use std::sync::atomic::Ordering;
 
 use wgpu::BufferUsages;
 
 use super::{Gpu, Span};
-use crate::{Error, Result};
+use crate::{Result, fault};
 
 /// `Fault` in `shaders/shared/faults.wgsl`: a claim flag, a kind and four details.
 type Record = [u32; 6];
@@ -35,40 +35,8 @@ impl Gpu {
 }
 
 pub(super) fn decode(record: &[u8]) -> Result<()> {
-    let [_, kind, a, b, c, d]: Record = bytemuck::pod_read_unaligned(record);
-    let (node, row) = (a as usize, a as usize);
-    let bad_gradient = |problem| Error::BadGradient {
-        row,
-        gradient: f32::from_bits(b),
-        hessian: f32::from_bits(c),
-        problem,
-    };
-    Err(match kind {
-        0 => return Ok(()),
-        1 => Error::NodeOutOfRange { node, begin: b, end: c, rows: d as usize },
-        2 => Error::NodeOverlap { node, other: b as usize },
-        3 => Error::FeatureOutOfRange { node, feature: b as usize, features: c as usize },
-        4 => Error::CategoriesOutOfRange { node, end: u64::from(b) + u64::from(c), words: d as usize },
-        5 => Error::RowOutOfRange { row, rows: b as usize },
-        6 => Error::BinOutOfRange { row, column: b as usize, bin: c, bins: d },
-        7 => Error::UnsortedRow { row, previous: b, bin: c },
-        8 => bad_gradient("not finite"),
-        9 => bad_gradient("larger than the scale allows; set it again whenever the pairs change"),
-        10 => Error::LimitExceeded {
-            what: "the number of device ranges in no order",
-            value: a.into(),
-            limit: b.into(),
-        },
-        11 => Error::invalid(format!("the gain of node {node} overflows f32; scale the gradients down")),
-        12 => Error::UnknownFlags { node, flags: b },
-        13 => Error::invalid(format!(
-            "a sum or a weight of node {node} overflows f32; scale the gradient pairs down, or raise `l2`"
-        )),
-        14 => Error::LimitExceeded {
-            what: "the number of rows in the job",
-            value: u64::from(b) << 32 | u64::from(a),
-            limit: 1 << 40,
-        },
-        _ => Error::Device { message: format!("a kernel reported the unknown fault {kind}") },
-    })
+    match bytemuck::pod_read_unaligned::<Record>(record) {
+        [_, 0, ..] => Ok(()),
+        [_, number, details @ ..] => Err(fault::to_error(number, details)),
+    }
 }

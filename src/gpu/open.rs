@@ -34,6 +34,8 @@ pub struct GpuBuilder {
     limits: Option<wgpu::Limits>,
     class: Option<AdapterClass>,
     timeout: Option<Duration>,
+    /// Changes to the tuning table, for benchmarks and tests.
+    pub(crate) settings: Vec<(String, u32)>,
 }
 
 impl GpuBuilder {
@@ -123,9 +125,10 @@ impl GpuBuilder {
     /// compute shaders, as WebGL2's do.
     pub fn adopt(self, device: wgpu::Device, queue: wgpu::Queue) -> Result<Gpu> {
         check_limits(&device.limits())?;
-        let device_type = device.adapter_info().device_type;
-        let class = self.class.unwrap_or(AdapterClass::of(device_type));
-        let tuning = Tuning::new(class, device_type, device.features());
+        let info = device.adapter_info();
+        let class = self.class.unwrap_or(AdapterClass::of(info.device_type));
+        let mut tuning = Tuning::new(class, &info, device.features(), &device.limits());
+        self.settings.iter().try_for_each(|(name, value)| tuning.set(name, *value))?;
         Gpu::from_parts(device, queue, tuning, self.timeout.unwrap_or(Duration::from_secs(300)))
     }
 }

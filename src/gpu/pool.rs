@@ -16,7 +16,7 @@ use crate::Result;
 pub(super) type ParamBuffer = Arc<wgpu::Buffer>;
 
 /// The words of a kernel's uniform parameters.
-pub(super) type Params = [u32; 16];
+pub(super) type ParamWords = [u32; 24];
 
 /// Below this many parameter buffers none is recycled, so a loop finds its own already written.
 const KEPT_PARAMS: usize = 256;
@@ -30,7 +30,7 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct ParamPool {
-    written: HashMap<Params, ParamBuffer>,
+    written: HashMap<ParamWords, ParamBuffer>,
     free: Vec<ParamBuffer>,
     /// How many buffers were in use at the last sweep; the next waits for twice as many.
     busy: usize,
@@ -91,7 +91,7 @@ impl Gpu {
     }
 
     /// Lends a uniform buffer that holds `params`.
-    pub(super) fn borrow_params(&self, params: Params) -> Result<ParamBuffer> {
+    pub(super) fn borrow_params(&self, params: ParamWords) -> Result<ParamBuffer> {
         let mut pool = lock(&self.0.pool.params);
         let ParamPool { written, free, busy } = &mut *pool;
         if let Some(loan) = written.get(&params) {
@@ -104,7 +104,9 @@ impl Gpu {
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let loan = match free.pop() {
             Some(loan) => loan,
-            None => Arc::new(self.create_buffer("ringfold parameters", size_of::<Params>() as u64, usage)?),
+            None => {
+                Arc::new(self.create_buffer("ringfold parameters", size_of::<ParamWords>() as u64, usage)?)
+            }
         };
         self.queue_write(&loan, 0, bytemuck::bytes_of(&params))?;
         written.insert(params, loan.clone());

@@ -2,14 +2,19 @@
 
 use wgpu::BufferUsages;
 
-use super::{
-    Gpu, Span, faults,
-    shader::{Variant, part},
-};
+use super::{Gpu, Kernel, Span, faults, params};
 use crate::{Error, Result};
 
 /// Transfers move this much at a time, so that their staging stays small.
 const CHUNK_BYTES: u64 = 8 << 20;
+
+params! {
+    struct WriteParams { word: u32, value: u32, mask: u32 }
+}
+
+pub(crate) fn write_bytes() -> Kernel<WriteParams> {
+    Kernel::new("write_bytes")
+}
 
 impl Gpu {
     /// Waits for all submitted work.
@@ -83,10 +88,11 @@ impl Gpu {
         value[at..at + bytes.len()].copy_from_slice(bytes);
         mask[at..at + bytes.len()].fill(0xff);
         let (window, word) = self.window(span.words(), 4);
-        let variant = Variant::default().with(part!("write_bytes"));
-        let params = [word, u32::from_le_bytes(value), u32::from_le_bytes(mask)];
+        let params = WriteParams { word, value: u32::from_le_bytes(value), mask: u32::from_le_bytes(mask) };
         self.submit(|encoder| {
-            self.record(encoder, |commands| commands.dispatch(&variant, &params, &[window], 1))
+            self.record(encoder, |commands| {
+                commands.dispatch(&write_bytes(), params, &[("words", window)], 1)
+            })
         })
     }
 

@@ -1,6 +1,12 @@
 //! Every choice that depends on the kind of adapter, in one table.
 
-use wgpu::{DeviceType, Features};
+use std::num::NonZero;
+
+use wgpu::{AdapterInfo, DeviceType, Features, Limits};
+
+use crate::{Error, Result};
+
+const AMD: u32 = 0x1002;
 
 /// The family of kernel shapes that suits an adapter. Any class gives right results on any adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,75 +27,209 @@ impl AdapterClass {
     }
 }
 
-/// The threads that count rows together before they touch global memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Team {
-    /// Each thread counts for itself.
-    Solo,
-    /// A workgroup, which counts in workgroup memory.
-    Workgroup,
-    /// A workgroup, which counts with subgroup operations first.
-    Subgroups,
-}
-
+/// What a device has that the table's values depend on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tuning {
-    pub class: AdapterClass,
-    pub workgroup_size: u32,
-    /// Vectors that one thread folds.
-    pub fold_vectors: u32,
-    /// Load 64-bit words. Software drivers pay by the word, whatever its width.
-    pub wide_loads: bool,
+pub(crate) struct Offers {
     pub native_i64: bool,
     pub native_f64: bool,
-    pub team: Team,
-    /// Rows that a thread takes when a workgroup partitions a tile together: a multiple of 4. In
-    /// histograms and leaves a thread takes twice as many.
-    pub tile_rows: u32,
+    atomics_64: bool,
+    subgroups: bool,
+    mappable: bool,
+    is_amd: bool,
+    threads: u32,
+    /// The entries of a histogram that workgroup memory holds.
+    entries: u32,
+    cores: u32,
+}
+
+/// One row of the table, as it stands for a device.
+#[cfg(feature = "cli")]
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// The part of ringfold that it changes: "all", "fold", "partition", "histogram", "search" or "transfer".
+    pub scope: &'static str,
+    /// The name that `--tune` takes.
+    pub name: &'static str,
+    /// What it is.
+    pub meaning: &'static str,
+    /// The value in use. A flag is 0 or 1.
+    pub value: u32,
+    /// The values that the device allows.
+    pub allowed: Vec<u32>,
+}
+
+/// Each row is `scope name: type = [value for software, value for hardware], allowed values`.
+macro_rules! table {
+    ($offers:ident; $(#[doc = $meaning:literal] $scope:ident $name:ident: $type:ty = $defaults:expr, $allowed:expr;)*) => {
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) struct Tuning {
+            pub class: AdapterClass,
+            pub offers: Offers,
+            $(#[doc = $meaning] pub $name: $type,)*
+        }
+
+        impl Tuning {
+            fn defaults(class: AdapterClass, $offers: Offers) -> Self {
+                let column = usize::from(class == AdapterClass::Hardware);
+                Self { class, offers: $offers, $($name: $defaults[column],)* }
+            }
+
+            #[cfg(feature = "cli")]
+            pub(crate) fn settings(&self) -> Vec<Setting> {
+                let $offers = self.offers;
+                vec![$(Setting {
+                    scope: stringify!($scope),
+                    name: stringify!($name),
+                    meaning: $meaning.trim(),
+                    value: self.$name.into(),
+                    allowed: $allowed.into_iter().map(Into::into).collect(),
+                },)*]
+            }
+
+            /// Changes one value. Any allowed values give the same results.
+            pub(crate) fn set(&mut self, name: &str, value: u32) -> Result<()> {
+                let $offers = self.offers;
+                match name {
+                    $(stringify!($name) => self.$name = choose(name, value, $allowed)?,)*
+                    _ => {
+                        let names = [$(stringify!($name)),*].join(", ");
+                        return Err(Error::invalid(format!("there is no setting {name:?}; there are {names}")));
+                    }
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+table! { offers;
+    /// Threads in a workgroup of the kernels that loop through memory. A CPU runs 8 of them at a time.
+    all stream_workgroup_size: u32 = [8, 256], powers(8, offers.threads);
+    /// Items that a thread takes in those kernels, the fold apart.
+    all stream_items: u32 = [128, 8], powers(1, 256);
+    /// Threads in a workgroup of the kernels whose threads take one item each.
+    all workgroup_size: u32 = [64, 256], powers(8, offers.threads);
+    /// Rows in a dispatch's grid. Software drivers give each core a run of the grid.
+    all grid_rows: u32 = [offers.cores, 1], with(offers.cores, powers(1, 256));
+    /// Load 64-bit words. Software drivers pay by the word, whatever its width.
+    all wide_loads: bool = [offers.native_i64, false], flag(offers.native_i64);
+
+    /// Vectors that a thread folds.
+    fold fold_vectors: u32 = [64, 4], powers(1, 256);
+
+    /// The atomic partition sorts a tile in workgroup memory. Otherwise each thread works alone.
+    partition staged: bool = [false, true], flag(true);
+    /// A workgroup counts a staged tile's rows with subgroup operations.
+    partition subgroups: bool = [offers.subgroups; 2], flag(offers.subgroups);
+    /// Threads that share a tile of the atomic partition.
+    partition team_size: u32 = [8, 256], powers(8, offers.threads);
+    /// Rows that each of those takes. A staged tile takes at most 32, and what fits in workgroup memory.
+    partition team_rows: u32 = [128, 8], powers(4, 256);
+    /// In both partitions, a thread's rows are neighbours. Otherwise neighbouring threads' rows are.
+    partition member_runs: bool = [true, false], flag(true);
+    /// Threads in a workgroup of the stable partition.
+    partition stable_workgroup_size: u32 = [8, 256], powers(8, offers.threads);
+
+    /// Threads sum into slices of their own. Otherwise workgroups sum into windows, with atomics.
+    histogram slices: bool = [true, false], flag(true);
+    /// Threads in a workgroup that sums into slices.
+    histogram slice_workgroup_size: u32 = [8; 2], powers(4, 64);
+    /// The number of those workgroups is a multiple of this.
+    histogram slice_workgroups: u32 = [offers.cores; 2], with(offers.cores, powers(1, 256));
+    /// The most quads of columns that one of their threads takes.
+    histogram slice_quads: u32 = [8; 2], 1..=8u32;
+    /// The most scratch memory for slices, in MiB.
+    histogram slice_mib: u32 = [96; 2], with(96, powers(1, 64));
+    /// Bins in a window.
+    histogram window_bins: u32 = [offers.entries; 2], with(offers.entries, powers(32, offers.entries));
+    /// Threads that share a window.
+    histogram window_workgroup_size: u32 = [window_threads(offers); 2], powers(32, offers.threads);
+    /// The most rows in a window's tile.
+    histogram window_rows: u32 = [16_384; 2], powers(256, 32_768);
+    /// Tiles are shorter if that is needed for this many workgroups.
+    histogram window_workgroups: u32 = [1024; 2], powers(64, 16_384);
+    /// Add to a histogram with 64-bit atomics.
+    histogram atomics_64: bool = [offers.atomics_64; 2], flag(offers.atomics_64);
+    /// Add to a window with 64-bit atomics. Only AMD's GPUs are known to have that as one instruction.
+    histogram window_atomics_64: bool = [offers.atomics_64 && offers.is_amd; 2], flag(offers.atomics_64);
+
+    /// Threads in a workgroup of the split search.
+    search search_workgroup_size: u32 = [32, 256], powers(8, offers.threads.min(offers.entries / 2));
+    /// Bins that one of them takes in a round.
+    search segment_bins: u32 = [256, 4], powers(1, 1024);
+    /// The most rounds of a workgroup. More segments than that take a second dispatch.
+    search search_rounds: u32 = [64, 16], powers(1, 256);
+
     /// Shaders read uploads where the host wrote them.
-    pub bind_uploads: bool,
-    /// Buffers that ringfold creates can be mapped.
-    pub map_buffers: bool,
+    transfer bind_uploads: bool = [offers.mappable; 2], flag(offers.mappable);
+    /// Buffers that ringfold creates can be mapped. On a GPU, even an integrated one, they may then be uncached.
+    transfer map_buffers: bool = [offers.mappable, false], flag(offers.mappable);
 }
 
 impl Tuning {
     /// The optional features that some row of the table uses, and those that benchmarks time with.
     pub(super) fn wanted_features(device_type: DeviceType) -> Features {
-        let always =
-            Features::SHADER_INT64 | Features::SHADER_F64 | Features::SUBGROUP | Features::TIMESTAMP_QUERY;
+        let always = Features::SHADER_INT64
+            | Features::SHADER_INT64_ATOMIC_ALL_OPS
+            | Features::SHADER_F64
+            | Features::SUBGROUP
+            | Features::TIMESTAMP_QUERY;
         if shares_memory(device_type) { always | Features::MAPPABLE_PRIMARY_BUFFERS } else { always }
     }
 
-    pub(crate) fn new(class: AdapterClass, device_type: DeviceType, features: Features) -> Self {
+    pub(crate) fn new(class: AdapterClass, info: &AdapterInfo, features: Features, limits: &Limits) -> Self {
         let native_i64 = features.contains(Features::SHADER_INT64);
-        let mappable = shares_memory(device_type) && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS);
-        let hardware = Self {
-            class,
-            workgroup_size: 256,
-            fold_vectors: 4,
-            wide_loads: false,
+        let offers = Offers {
             native_i64,
             // The bits of an `f64` reach a shader through `u64`.
             native_f64: native_i64 && features.contains(Features::SHADER_F64),
-            team: if features.contains(Features::SUBGROUP) { Team::Subgroups } else { Team::Workgroup },
-            tile_rows: 8,
-            bind_uploads: mappable,
-            // Mappable memory can be uncached on a GPU, even on an integrated one.
-            map_buffers: false,
+            atomics_64: native_i64 && features.contains(Features::SHADER_INT64_ATOMIC_ALL_OPS),
+            subgroups: features.contains(Features::SUBGROUP),
+            mappable: shares_memory(info.device_type)
+                && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS),
+            is_amd: info.vendor == AMD,
+            threads: limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x)
+                .min(1024),
+            entries: (limits.max_compute_workgroup_storage_size / 16).clamp(32, 8192) / 32 * 32,
+            cores: std::thread::available_parallelism().map_or(1, NonZero::get).min(256) as u32,
         };
-        match class {
-            AdapterClass::Hardware => hardware,
-            AdapterClass::Software => Self {
-                workgroup_size: 64,
-                fold_vectors: 8,
-                wide_loads: native_i64,
-                team: Team::Solo,
-                tile_rows: 16,
-                map_buffers: mappable,
-                ..hardware
-            },
-        }
+        Self::defaults(class, offers)
     }
+
+    /// The entries of a histogram that workgroup memory holds, which is also a quarter of its words.
+    pub(crate) fn workgroup_entries(&self) -> u32 {
+        self.offers.entries
+    }
+}
+
+/// A large window leaves room for few workgroups, so each needs more threads. Metal may refuse over 512.
+fn window_threads(offers: Offers) -> u32 {
+    if offers.entries >= 2048 && offers.threads >= 512 { 512 } else { 256 }
+}
+
+fn powers(least: u32, most: u32) -> Vec<u32> {
+    (0..32).map(|power| 1 << power).filter(|value| (least..=most).contains(value)).collect()
+}
+
+fn with(value: u32, mut values: Vec<u32>) -> Vec<u32> {
+    if let Err(place) = values.binary_search(&value) {
+        values.insert(place, value);
+    }
+    values
+}
+
+fn flag(possible: bool) -> Vec<bool> {
+    if possible { vec![false, true] } else { vec![false] }
+}
+
+fn choose<T: Copy + Into<u32>>(name: &str, value: u32, allowed: impl IntoIterator<Item = T>) -> Result<T> {
+    let allowed: Vec<T> = allowed.into_iter().collect();
+    allowed.iter().copied().find(|&known| known.into() == value).ok_or_else(|| {
+        let allowed: Vec<u32> = allowed.into_iter().map(Into::into).collect();
+        Error::invalid(format!("{name} is {value}, and on this device must be one of {allowed:?}"))
+    })
 }
 
 fn shares_memory(device_type: DeviceType) -> bool {

@@ -172,6 +172,23 @@ impl Histograms {
         self.builder.record(encoder, &level.rows, &self.gradients, &level.ranges, &mut self.sums)
     }
 
+    /// Makes every node empty.
+    pub fn clear(&mut self, encoder: &mut CommandEncoder) -> Result<()> {
+        encoder.clear_buffer(self.sums.raw(), 0, None);
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        8 * self.sums.len()
+    }
+
+    pub fn wrong_splits(&self, level: &Level<'_>) -> Result<usize> {
+        let (units, rule) = (self.gradients.units()?, [0.0, 1.0, 1.0, 1e-6]);
+        let best = |histogram| level.scene.best_split(histogram, units, rule, |_| true).0;
+        let expected: Vec<_> = self.sums.to_vec()?.chunks(self.builder.node_len()).map(best).collect();
+        Ok(count_wrong(&level.splits.to_vec()?, &expected))
+    }
+
     pub fn search(&mut self, encoder: &mut CommandEncoder, level: &mut Level<'_>) -> Result<()> {
         self.search.record(encoder, &self.gradients, &self.sums, None, &mut level.splits, &mut self.weights)
     }

@@ -2,26 +2,30 @@
 
 use naga::{Module, SourceLocation, common::wgsl::TypeContext, valid};
 
-use super::{custom_limits, operator::MAX_RECORD_BYTES};
+use super::{
+    custom_limits,
+    kernels::{self, CustomParams},
+    operator::MAX_RECORD_BYTES,
+};
 use crate::{
     Error, Gpu, Result,
     element::Item,
     error::check_limit,
-    gpu::shader::{Variant, part, with_stack_for},
+    gpu::{Kernel, resolver, with_stack_for},
 };
 
 /// An operator that has passed the checks which need no device.
 #[derive(Clone)]
 pub(super) struct Checked {
-    variant: Variant,
+    kernel: Kernel<CustomParams>,
     depth: u64,
 }
 
 impl Checked {
     /// The WGSL may need more than this device has, which must show before any data moves.
-    pub(super) fn compile_for(&self, gpu: &Gpu) -> Result<Variant> {
+    pub(super) fn compile_for(&self, gpu: &Gpu) -> Result<Kernel<CustomParams>> {
         custom_limits::check_depth_on(gpu, self.depth)?;
-        gpu.pipeline(&self.variant).map(|_| self.variant.clone())
+        gpu.pipeline(&self.kernel.variant).map(|_| self.kernel.clone())
     }
 }
 
@@ -67,14 +71,13 @@ fn check_and_join(source: &str, rust: Item) -> Result<Checked> {
     {
         return Err(at(span, format!("`combine` works on `{name}`, and the Rust type is `{element}`")));
     }
-    let mut variant = Variant::default().with(part!("reduce/fold_custom"));
-    variant.custom = Some(format!("{source}\nalias RingfoldItem = {name};").into());
+    let kernel = kernels::custom(source, &name);
     // This also catches types that cannot be stored, such as `bool`.
-    check(&variant.source()).map_err(|error| match error {
+    check(&kernel.variant.source()?.text).map_err(|error| match error {
         Error::Shader { message, .. } => at(span, message),
         other => other,
     })?;
-    Ok(Checked { variant, depth })
+    Ok(Checked { kernel, depth })
 }
 
 fn check(source: &str) -> Result<Module> {
@@ -83,10 +86,8 @@ fn check(source: &str) -> Result<Module> {
     // Whether the device has a capability shows when the pipeline is made.
     let mut validator = valid::Validator::new(valid::ValidationFlags::all(), valid::Capabilities::all());
     validator.validate(&module).map_err(|error| {
-        let innermost = error.spans().last().map(|(span, _)| span.location(source));
-        let causes =
-            std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
-        located(innermost, causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+        let (location, message) = resolver::explain(&error, source);
+        located(location, message)
     })?;
     Ok(module)
 }
@@ -94,9 +95,4 @@ fn check(source: &str) -> Result<Module> {
 fn located(location: Option<SourceLocation>, message: String) -> Error {
     let (line, column) = location.map_or((1, 1), |at| (at.line_number, at.line_position));
     Error::Shader { line, column, message }
-}
-
-#[cfg(test)]
-pub(crate) fn sample_custom_variant() -> Variant {
-    check_operator("fn combine(a: u32, b: u32) -> u32 { return a + b; }", Item::of::<u32>()).unwrap().variant
 }

@@ -4,13 +4,13 @@ use wgpu::BufferUsages;
 
 use super::{
     DeviceOp, Pass,
-    variant::{self, Access},
+    kernels::{self, Access, CUSTOM_WORKGROUP_SIZE, CustomParams, FoldParams},
 };
 use crate::{
     ElementType, Gpu, ReduceOp, Result, View, ViewMut,
     element::{Item, lcm},
     error::check_len,
-    gpu::{Commands, Span, check_disjoint, shader::Variant},
+    gpu::{Commands, Kernel, Span, check_disjoint},
 };
 
 /// Up to this many bytes, one dispatch of the byte kernel beats three for edges and body.
@@ -20,11 +20,11 @@ const SHORT_FOLD_BYTES: u64 = 4096;
 #[derive(Clone)]
 pub(crate) enum DeviceFold {
     Builtin { element: ElementType, op: ReduceOp },
-    Custom { variant: Variant, size: u64 },
+    Custom { kernel: Kernel<CustomParams>, size: u64 },
 }
 
 impl DeviceFold {
-    /// Records `dst = op(dst, src)` on spans of any length. See [`variant::fold`] for `exact`.
+    /// Records `dst = op(dst, src)` on spans of any length. See [`kernels::fold`] for `exact`.
     pub(crate) fn record(
         &self,
         commands: &mut Commands<'_>,
@@ -45,12 +45,18 @@ impl DeviceFold {
             let (dst, src) = (dst.part(at, len), src.part(at, len));
             match *self {
                 Self::Builtin { element, op } => {
-                    let kernel = |access| variant::fold(gpu.tuning(), element, op, exact, access);
+                    let kernel = |access| kernels::fold(gpu.tuning(), element, op, exact, access);
                     record_builtin(commands, kernel, dst, src, pass)?;
                 }
                 Self::Custom { .. } if pass.alone => {}
-                Self::Custom { ref variant, size } => {
-                    dispatch(commands, variant, [dst, src], size, pass, len / size)?
+                Self::Custom { ref kernel, size } => {
+                    let [(dst, dst_at), (src, src_at)] = [dst, src].map(|span| gpu.window(span, size));
+                    commands.dispatch(
+                        kernel,
+                        CustomParams { dst_at, src_at, count: (len / size) as u32 },
+                        &[("ringfold_dst", dst), ("ringfold_src", src)],
+                        (len / size).div_ceil(CUSTOM_WORKGROUP_SIZE),
+                    )?;
                 }
             }
         }
@@ -60,7 +66,7 @@ impl DeviceFold {
 
 fn record_builtin(
     commands: &mut Commands<'_>,
-    kernel: impl Fn(Access) -> Variant,
+    kernel: impl Fn(Access) -> Kernel<FoldParams>,
     dst: Span<'_>,
     src: Span<'_>,
     pass: Pass,
@@ -81,31 +87,24 @@ fn record_builtin(
             let spans = [dst, src].map(|span| span.part(start, end - start));
             let (unit, threads) = match access {
                 Access::Bytes => (1, spans[0].words().len.div_ceil(8)),
-                Access::Vectors => {
-                    let group = u64::from(tuning.workgroup_size);
-                    (
-                        vector,
-                        ((end - start) / vector).div_ceil(group * u64::from(tuning.fold_vectors)) * group,
-                    )
-                }
+                Access::Vectors => (vector, ((end - start) / vector).div_ceil(tuning.fold_vectors.into())),
             };
-            dispatch(commands, &kernel(access), spans, unit, pass, threads)?;
+            let [(dst, dst_at), (src, src_at)] = spans.map(|span| commands.gpu.window(span, unit));
+            let params = FoldParams {
+                dst_at,
+                src_at,
+                count: ((end - start) / unit) as u32,
+                raw_dst: pass.raw_dst.into(),
+                raw_src: pass.raw_src.into(),
+                finish: pass.finish.into(),
+                alone: pass.alone.into(),
+                ranks: pass.ranks,
+            };
+            let workgroups = threads.div_ceil(access.workgroup_size(&tuning).into());
+            commands.dispatch(&kernel(access), params, &[("dst", dst), ("src", src)], workgroups)?;
         }
     }
     Ok(())
-}
-
-fn dispatch(
-    commands: &mut Commands<'_>,
-    variant: &Variant,
-    spans: [Span<'_>; 2],
-    unit: u64,
-    pass: Pass,
-    threads: u64,
-) -> Result<()> {
-    let [(dst, dst_at), (src, src_at)] = spans.map(|span| commands.gpu.window(span, unit));
-    let params = [dst_at, src_at, (spans[0].len / unit) as u32, pass.bits(), pass.ranks];
-    commands.dispatch(variant, &params, &[dst, src], threads)
 }
 
 /// Copies bytes at any alignment, also within one buffer. What a buffer copy cannot do takes a

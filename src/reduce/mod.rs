@@ -7,11 +7,9 @@ mod custom;
 mod custom_limits;
 mod device;
 mod host;
+pub(crate) mod kernels;
 mod operator;
-pub(crate) mod variant;
 
-#[cfg(test)]
-pub(crate) use custom::sample_custom_variant;
 pub(crate) use device::{DeviceFold, copy};
 pub(crate) use host::HostFold;
 pub use operator::{DeviceOp, HostOp};
@@ -26,14 +24,4 @@ pub(crate) struct Pass {
     /// There is no `src`: one rank is the whole group.
     pub alone: bool,
     pub ranks: u32,
-}
-
-impl Pass {
-    /// The bits of `params.pass_bits` in `shaders/reduce/around/passes.wgsl`.
-    fn bits(self) -> u32 {
-        u32::from(self.raw_dst)
-            | u32::from(self.raw_src) << 1
-            | u32::from(self.finish) << 2
-            | u32::from(self.alone) << 3
-    }
 }

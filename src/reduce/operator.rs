@@ -77,7 +77,7 @@ impl<T> DeviceOp<T> {
             let (element, op) = check_builtin(&self.name, item)?;
             return Ok(DeviceFold::Builtin { element, op });
         };
-        Ok(DeviceFold::Custom { variant: custom.compile_for(gpu)?, size: item.size() as u64 })
+        Ok(DeviceFold::Custom { kernel: custom.compile_for(gpu)?, size: item.size() as u64 })
     }
 
     pub(crate) fn for_host(&self, item: Item) -> Result<HostFold> {

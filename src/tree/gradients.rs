@@ -1,6 +1,11 @@
 //! Gradient pairs, and the fixed-point scale in which histograms sum them.
 
-use super::{matrix::PAIR_BYTES, variant};
+use wgpu::BufferUsages;
+
+use super::{
+    kernels::{self, MeasureParams},
+    matrix::PAIR_BYTES,
+};
 use crate::{DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut, error::check_limit, gpu::Span};
 
 /// As in `shaders/shared/scale.wgsl`.
@@ -40,7 +45,7 @@ impl Gradients {
     /// # Errors
     /// [`Error::OutOfMemory`].
     pub fn new(pairs: DeviceBuffer<[f32; 2]>) -> Result<Self> {
-        Ok(Self { scale: pairs.gpu().zeros(4)?, pairs, has_scale: false })
+        Ok(Self { scale: pairs.gpu().zeros_with(4, BufferUsages::UNIFORM)?, pairs, has_scale: false })
     }
 
     /// The pairs, for your objective's shader to bind and write.
@@ -86,17 +91,23 @@ impl Gradients {
     fn record_measure(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (gpu, rows) = (self.pairs.gpu(), self.pairs.len());
         let step = (gpu.max_binding_bytes() / PAIR_BYTES) as usize;
-        let row_parts = [(rows % (1 << ROW_PART_BITS)) as u32, (rows >> ROW_PART_BITS) as u32];
+        let [rows_low, rows_high] = [(rows % (1 << ROW_PART_BITS)) as u32, (rows >> ROW_PART_BITS) as u32];
         gpu.record(encoder, |commands| {
             commands.clear_words(self.scale.span());
             (0..rows).step_by(step).try_for_each(|first_row| {
                 let count = step.min(rows - first_row);
-                let (pairs, pairs_at) = self.window(first_row, count);
+                let (pairs, gradients_at) = self.window(first_row, count);
                 commands.dispatch(
-                    &variant::measure(gpu.tuning()),
-                    &[first_row as u32, count as u32, pairs_at, row_parts[0], row_parts[1]],
-                    &[gpu.fault_record(), pairs, self.scale.span()],
-                    variant::strided_threads(gpu.tuning(), count as u64),
+                    &kernels::measure(gpu.tuning()),
+                    MeasureParams {
+                        first_row: first_row as u32,
+                        rows: count as u32,
+                        gradients_at,
+                        rows_low,
+                        rows_high,
+                    },
+                    &[("fault", gpu.fault_record()), ("gradients", pairs), ("scale", self.scale.span())],
+                    (count as u64).div_ceil(kernels::stream_block(gpu.tuning()).into()),
                 )
             })
         })

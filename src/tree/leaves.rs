@@ -4,8 +4,8 @@ use bytemuck::Pod;
 
 use super::{
     NodeRange, RowSet,
-    plan::{self, Purpose},
-    variant::{self, Tiling},
+    kernels::{self, LeavesParams},
+    plan::{self, Purpose, Tiling},
 };
 use crate::{
     Gpu, Result, View, ViewMut,
@@ -94,32 +94,29 @@ impl Leaves {
         let (values, values_at) = gpu.window(values, 4);
         let step = gpu.max_binding_bytes() / 4;
         gpu.record(encoder, |commands| {
-            let plan = plan::record(
-                commands,
-                &mut self.work,
-                ranges,
-                Purpose::Rows,
-                ids,
-                Tiling::rows(gpu.tuning()),
-            )?;
+            let tiling = Tiling { rows: kernels::stream_block(gpu.tuning()), alignment: 1 };
+            let plan = plan::record(commands, &mut self.work, ranges, Purpose::Rows, ids, tiling)?;
             (0..all_rows.max(1)).step_by(step as usize).try_for_each(|first| {
                 let count = step.min(all_rows - first);
-                let (window, at) = gpu.window(per_row.part(4 * first, 4 * count), 4);
-                let params = [
-                    plan.nodes,
-                    first as u32,
-                    count as u32,
-                    all_rows as u32,
+                let (per_row, per_row_at) = gpu.window(per_row.part(4 * first, 4 * count), 4);
+                let params = LeavesParams {
+                    plan: plan.tiles,
+                    first_row: first as u32,
+                    rows: count as u32,
+                    all_rows: all_rows as u32,
                     values_at,
-                    at,
-                    rate.unwrap_or(0.0).to_bits(),
+                    per_row_at,
+                    factor: rate.unwrap_or(0.0).to_bits(),
+                };
+                let bindings = [
+                    ("fault", gpu.fault_record()),
+                    ("work", plan.work),
+                    ("rows", ids),
+                    ("values", values),
+                    ("per_row", per_row),
                 ];
-                commands.dispatch(
-                    &variant::leaves(gpu.tuning(), rate.is_some()),
-                    &params,
-                    &[gpu.fault_record(), plan.work, ids, values, window],
-                    plan.threads,
-                )
+                let kernel = kernels::leaves(gpu.tuning(), rate.is_some());
+                commands.dispatch(&kernel, params, &bindings, plan.tiles.most_tiles.into())
             })
         })
     }

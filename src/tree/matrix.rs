@@ -2,7 +2,11 @@
 
 use std::{fmt, ops::Range, sync::Arc};
 
-use super::{Bin, BinLayout, bins::Geometry};
+use super::{
+    Bin, BinLayout,
+    bins::Geometry,
+    kernels::{Packing, PageParams, Storage},
+};
 use crate::{DeviceBuffer, Gpu, Result, error::reserve, gpu::Span};
 
 /// The size of a gradient pair. A page's pairs must fit in one binding too.
@@ -22,9 +26,9 @@ struct Shared {
 }
 
 /// The rows that one dispatch reads.
-pub(super) struct Page {
-    pub first_row: usize,
-    pub rows: usize,
+struct Page {
+    first_row: usize,
+    rows: usize,
     place: Place,
 }
 
@@ -137,8 +141,23 @@ impl BinMatrix {
         self.0.cut_ptrs.span()
     }
 
-    /// Each page, with its binding and the words of `Page` in `shaders/tree/page.wgsl`.
-    pub(super) fn pages(&self) -> impl Iterator<Item = (&Page, Span<'_>, [u32; 8])> {
+    pub(super) fn storage(&self) -> Storage {
+        let geometry = self.geometry();
+        Storage {
+            bits: 8 * geometry.bin_bytes as u32,
+            sparse: geometry.is_sparse(),
+            has_missing: geometry.missing().is_some(),
+            packing: match geometry.columns * geometry.bin_bytes % 4 {
+                _ if geometry.is_column_major() || geometry.bin_bytes == 4 => Packing::Apart,
+                0 => Packing::WholeWords,
+                _ => Packing::Packed,
+            },
+            paged: self.0.pages.len() > 1,
+        }
+    }
+
+    /// Each page, and the binding of its bins.
+    pub(super) fn pages(&self) -> impl Iterator<Item = (PageParams, Span<'_>)> {
         let geometry = self.geometry();
         let &Geometry { rows, columns, bin_bytes, .. } = geometry;
         self.0.pages.iter().map(move |page| {
@@ -147,13 +166,17 @@ impl BinMatrix {
             let (window, skip) = self.gpu().window(span, bin_bytes as u64);
             let (row_step, column_step) =
                 if geometry.is_column_major() { (1, *column_step) } else { (columns, 1) };
-            let missing = geometry.missing().unwrap_or(0) as usize;
-            (
-                page,
-                window,
-                [page.first_row, page.rows, rows, skip as usize, row_step, column_step, columns, missing]
-                    .map(|word| word as u32),
-            )
+            let params = PageParams {
+                first_row: page.first_row as u32,
+                rows: page.rows as u32,
+                matrix_rows: rows as u32,
+                skip,
+                row_step: row_step as u32,
+                column_step: column_step as u32,
+                columns: columns as u32,
+                missing: geometry.missing().unwrap_or(0),
+            };
+            (params, window)
         })
     }
 }

@@ -25,6 +25,7 @@
 mod bins;
 mod gradients;
 mod histogram;
+pub(crate) mod kernels;
 mod leaves;
 mod matrix;
 mod nodes;
@@ -33,7 +34,6 @@ mod plan;
 mod records;
 mod rows;
 mod search;
-pub(crate) mod variant;
 
 pub use bins::{Bin, BinLayout};
 pub use gradients::Gradients;

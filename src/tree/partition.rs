@@ -2,15 +2,20 @@
 
 use super::{
     BinMatrix, NodeRange, NodeSplits, RowSet,
+    kernels::{self, BlockParams, PartitionParams, StableWriteParams},
     nodes::Tables,
-    plan::{self, Purpose},
-    variant::{self, Tiling},
+    plan::{self, Purpose, Tiling},
 };
 use crate::{
     DeviceBuffer, Result, ViewMut,
     error::check_len,
     gpu::{Commands, Scratch, Span, check_disjoint},
 };
+
+/// As in `shaders/shared/stable.wgsl`: the threads that share a tile, its rows, and the tiles in a block.
+const STABLE_TEAM_SIZE: u64 = 8;
+const STABLE_TILE_ROWS: u32 = 256;
+const BLOCK_TILES: u64 = 256;
 
 /// Partitions batches of nodes, each by its own split, in a number of dispatches that does not depend
 /// on how many nodes there are.
@@ -40,7 +45,8 @@ pub struct Partitioner {
     work: Scratch,
     source: Scratch,
     masks: Scratch,
-    lefts: Scratch,
+    tile_lefts: Scratch,
+    block_lefts: Scratch,
     /// Where the blocking form receives its result.
     children: Option<DeviceBuffer<NodeRange>>,
 }
@@ -49,8 +55,17 @@ impl Partitioner {
     /// The kernel of one pass. Left rows fill a range from the front and right rows from the back, in no
     /// promised order.
     pub fn atomic(matrix: &BinMatrix) -> Self {
-        let [work, source, masks, lefts] = Default::default();
-        Self { matrix: matrix.clone(), stable: false, work, source, masks, lefts, children: None }
+        let [work, source, masks, tile_lefts, block_lefts] = Default::default();
+        Self {
+            matrix: matrix.clone(),
+            stable: false,
+            work,
+            source,
+            masks,
+            tile_lefts,
+            block_lefts,
+            children: None,
+        }
     }
 
     /// The kernel that keeps the rows' order on both sides.
@@ -92,7 +107,7 @@ impl Partitioner {
         let ids = rows.window(&gpu, self.matrix.rows())?;
         gpu.record(encoder, |commands| {
             let tables = nodes.tables(commands, &self.matrix, rows)?;
-            let read: Vec<_> = self.matrix.pages().map(|(_, bins, _)| bins).chain(tables.spans()).collect();
+            let read: Vec<_> = self.matrix.pages().map(|(_, bins)| bins).chain(tables.spans()).collect();
             check_disjoint(&[children, ids], &read)?;
             self.build(commands, ids, &tables, nodes.extent(rows), children)
         })
@@ -106,19 +121,22 @@ impl Partitioner {
         extent: NodeRange,
         children: Span<'_>,
     ) -> Result<()> {
-        let (gpu, matrix) = (commands.gpu, &self.matrix);
+        let (gpu, tuning, matrix) = (commands.gpu, commands.gpu.tuning(), &self.matrix);
         let [ranges, splits, categories] = tables.spans();
         let (category_words, trusted) = (categories.len as usize / 4, matches!(tables, Tables::Uploaded(_)));
         let purpose = Purpose::Partition { matrix, splits, children, category_words, trusted };
+        let tile_rows =
+            if self.stable { STABLE_TILE_ROWS } else { tuning.team_size * kernels::team_rows(tuning) };
+        // Threads load row ids four at a time.
         let plan = plan::record(
             commands,
             &mut self.work,
             ranges,
             purpose,
             ids,
-            Tiling::partition(gpu.tuning(), self.stable),
+            Tiling { rows: tile_rows, alignment: 4 },
         )?;
-        if extent.is_empty() || plan.nodes == 0 {
+        if extent.is_empty() || plan.tiles.nodes == 0 {
             return Ok(());
         }
         let source =
@@ -129,32 +147,43 @@ impl Partitioner {
 
         let (categories, categories_at) = gpu.window(categories, 4);
         let (children, children_at) = gpu.window(children, size_of::<NodeRange>() as u64);
-        let params = |page: [u32; 8]| {
-            [&page[..], &[plan.nodes, categories_at, children_at, plan.tiles as u32]].concat()
-        };
-        let mut decide = |variant, outputs: &[Span<'_>]| {
-            matrix.pages().try_for_each(|(_, bins, page)| {
-                let windows = [&[gpu.fault_record(), plan.work, bins, source, categories], outputs].concat();
-                commands.dispatch(&variant, &params(page), &windows, plan.threads)
+        let mut bindings = vec![
+            ("fault", gpu.fault_record()),
+            ("work", plan.work),
+            ("source", source),
+            ("categories", categories),
+            ("rows", ids),
+            ("children", children),
+        ];
+        let mut for_each_page = |kernel, bindings: &[_], workgroups| {
+            matrix.pages().try_for_each(|(page, bins)| {
+                let params = PartitionParams { page, plan: plan.tiles, categories_at, children_at };
+                commands.dispatch(&kernel, params, &[bindings, &[("bins", bins)]].concat(), workgroups)
             })
         };
+        let (tiles, storage) = (u64::from(plan.tiles.most_tiles), matrix.storage());
         if !self.stable {
-            return decide(
-                variant::atomic_partition(gpu.tuning(), matrix.bins(), category_words > 0),
-                &[ids, children],
+            return for_each_page(
+                kernels::atomic_partition(tuning, storage, category_words > 0),
+                &bindings,
+                tiles,
             );
         }
-        let [count, sum, write] = variant::stable_partition(gpu.tuning(), matrix.bins(), category_words > 0);
-        let masks = self.masks.reserve(gpu, "the stable partition's masks in bytes", 4 * plan.threads)?;
-        let lefts =
-            self.lefts.reserve(gpu, "the stable partition's counts in bytes", 4 * (plan.tiles + 1))?;
-        decide(count, &[masks])?;
-        commands.dispatch(&sum, &[plan.tiles as u32], &[masks, lefts], 1)?;
-        commands.dispatch(
-            &write,
-            &params([0; 8]),
-            &[gpu.fault_record(), plan.work, source, ids, masks, lefts, children],
-            plan.threads,
-        )
+
+        // The count before the tile after the last one is the total.
+        let blocks = tiles / BLOCK_TILES + 1;
+        let (what, words) = ("the stable partition's masks in bytes", blocks * BLOCK_TILES);
+        bindings.extend([
+            ("masks", self.masks.reserve(gpu, what, 4 * STABLE_TEAM_SIZE * words)?),
+            ("tile_lefts", self.tile_lefts.reserve(gpu, what, 4 * words)?),
+            ("block_lefts", self.block_lefts.reserve(gpu, what, 4 * blocks)?),
+        ]);
+        let workgroups = (tiles * STABLE_TEAM_SIZE).div_ceil(tuning.stable_workgroup_size.into());
+        for_each_page(kernels::stable_decide(tuning, storage, category_words > 0), &bindings, workgroups)?;
+        let params = BlockParams { blocks: blocks as u32 };
+        commands.dispatch(&kernels::stable_count(), params, &bindings, blocks)?;
+        commands.dispatch(&kernels::stable_sum(), params, &bindings, 1)?;
+        let params = StableWriteParams { plan: plan.tiles, children_at };
+        commands.dispatch(&kernels::stable_write(tuning), params, &bindings, workgroups)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     BinMatrix, NodeRange, Split,
-    variant::{self, Tiling},
+    kernels::{self, PlanParams, TileParams},
 };
 use crate::{
     Result,
@@ -13,8 +13,11 @@ use crate::{
 /// The most nodes in one call.
 pub(super) const MAX_NODES: u64 = 1 << 20;
 
-/// `Work` in `shaders/tree/plan/work.wgsl`.
-const WORK_BYTES: u64 = 48;
+/// What a kernel's loops may turn in all, with room for its setup. lavapipe 22 ends them after 65,535 turns.
+pub(super) const MAX_TURNS: u64 = 60_000;
+
+/// `Work` in `shaders/shared/tiles.wgsl`.
+const WORK_BYTES: u64 = 52;
 
 pub(super) fn check_nodes(nodes: usize) -> Result<()> {
     check_limit("the number of nodes in one call", nodes as u64, MAX_NODES)
@@ -37,10 +40,15 @@ pub(super) enum Purpose<'a> {
 
 pub(super) struct Plan<'a> {
     pub work: Span<'a>,
-    pub nodes: u32,
-    /// As many tiles as ranges that do not overlap can make.
-    pub tiles: u64,
-    pub threads: u64,
+    pub tiles: TileParams,
+}
+
+/// How a kernel wants nodes cut into tiles.
+#[derive(Clone, Copy)]
+pub(super) struct Tiling {
+    pub rows: u32,
+    /// Tiles start on multiples of this power of two.
+    pub alignment: u32,
 }
 
 /// `rows` is the row set, and `tiling` that of the planned kernel.
@@ -64,18 +72,37 @@ pub(super) fn record<'a>(
         }
     };
     let may_overlap = !matches!(purpose, Purpose::Partition { trusted: true, .. });
-    let mut params = [nodes as u32, (rows.len / 4) as u32, 0, 0, ranges_at, splits_at, 0, may_overlap.into()];
-    let mut windows = vec![gpu.fault_record(), work, ranges, splits];
+    let row_count = (rows.len / 4) as u32;
+    // As many tiles as ranges that do not overlap can make.
+    let most_tiles =
+        (u64::from(row_count) + nodes * u64::from(tiling.alignment - 1)) / u64::from(tiling.rows) + nodes;
+    let tiles = TileParams {
+        nodes: nodes as u32,
+        tile_rows: tiling.rows,
+        tile_alignment: tiling.alignment,
+        most_tiles: if nodes == 0 { 0 } else { most_tiles as u32 },
+    };
+    let mut params = PlanParams {
+        plan: tiles,
+        rows: row_count,
+        ranges_at,
+        splits_at,
+        may_overlap: may_overlap.into(),
+        ..PlanParams::default()
+    };
+    let mut bindings =
+        vec![("fault", gpu.fault_record()), ("work", work), ("ranges", ranges), ("splits", splits)];
     if let Purpose::Partition { matrix, children, category_words, .. } = purpose {
         let (children, children_at) = gpu.window(children, size_of::<NodeRange>() as u64);
-        [params[2], params[3], params[6]] = [matrix.features() as u32, category_words as u32, children_at];
-        windows.extend([matrix.cut_ptrs_window(), children]);
+        params = PlanParams {
+            features: matrix.features() as u32,
+            category_words: category_words as u32,
+            children_at,
+            ..params
+        };
+        bindings.extend([("cut_ptrs", matrix.cut_ptrs_window()), ("children", children)]);
     }
-    let variant = variant::plan(tiling, lighter, matches!(purpose, Purpose::Partition { .. }));
-    commands.dispatch(&variant, &params, &windows, nodes.min(1))?;
-
-    let [team, thread_rows, align] = [tiling.team, tiling.rows, tiling.align].map(u64::from);
-    let tiles =
-        if nodes == 0 { 0 } else { (rows.len / 4 + nodes * (align - 1)) / (team * thread_rows) + nodes };
-    Ok(Plan { work, nodes: nodes as u32, tiles, threads: tiles * team })
+    let kernel = kernels::plan(lighter, matches!(purpose, Purpose::Partition { .. }));
+    commands.dispatch(&kernel, params, &bindings, nodes.min(1))?;
+    Ok(Plan { work, tiles })
 }

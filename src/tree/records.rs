@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 /// ```wgsl
 #[doc = include_str!("../../shaders/shared/records.wgsl")]
 /// ```
-pub const WGSL_RECORDS: &str = crate::gpu::shader::part!("shared/records").text;
+pub const WGSL_RECORDS: &str = include_str!("../../shaders/shared/records.wgsl");
 
 /// The positions of a [`RowSet`](super::RowSet) that a node owns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]

@@ -2,7 +2,10 @@
 
 use wgpu::BufferUsages;
 
-use super::{NodeRange, variant};
+use super::{
+    NodeRange,
+    kernels::{self, ResetParams},
+};
 use crate::{DeviceBuffer, Error, Gpu, Result, error::reserve, gpu::Span};
 
 const SIZE: &str = "the size of a row set in bytes";
@@ -83,9 +86,10 @@ impl RowSet {
     /// See the [module](super).
     pub fn record_reset(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (gpu, len) = (self.ids.gpu(), self.ids.len());
-        let threads = variant::strided_threads(gpu.tuning(), len as u64);
+        let (kernel, params) = (kernels::reset_rows(gpu.tuning()), ResetParams { rows: len as u32 });
+        let workgroups = (len as u64).div_ceil(kernels::stream_block(gpu.tuning()).into());
         gpu.record(encoder, |commands| {
-            commands.dispatch(&variant::reset_rows(gpu.tuning()), &[len as u32], &[self.ids.span()], threads)
+            commands.dispatch(&kernel, params, &[("rows", self.ids.span())], workgroups)
         })?;
         // Distinct ids reach at least this far, so it stays true whether or not the encoder is submitted.
         self.greatest = self.greatest.map(|_| len as u32 - 1);

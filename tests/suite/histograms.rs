@@ -2,12 +2,15 @@
 
 use proptest::prelude::*;
 use ringfold::{
-    Error, Gpu, Result,
+    AdapterClass, Communicator, Error, Gpu, Result,
     oracle::{
         kernels,
         scene::{Layout, Scene},
     },
-    tree::{BinLayout, BinMatrix, Gradients, HistogramBuilder, RowSet, Split, SplitOptions, SplitSearch},
+    tree::{
+        BinLayout, BinMatrix, Gradients, HistogramBuilder, NodeRange, RowSet, Split, SplitOptions,
+        SplitSearch,
+    },
 };
 
 use crate::{
@@ -164,14 +167,15 @@ fn bad_input_is_named() {
 }
 
 #[test]
-fn a_level_costs_the_same_calls_for_1_node_and_for_1024() {
-    job()
-        .run_threads(1, |comm| {
-            let (gpu, scene) = (fresh_gpu(), Scene::new(20_000, &[16; 4], 0, 5));
-            let labels: Vec<_> = scene.gradients().iter().map(|pair| pair[0]).collect();
+fn a_tree_is_one_submission_and_a_level_at_most_7_dispatches() {
+    let scene = Scene::new(20_000, &[16; 28], 0, 5);
+    let labels: Vec<_> = scene.gradients().iter().map(|pair| pair[0]).collect();
+    for class in [AdapterClass::Software, AdapterClass::Hardware] {
+        let gpu = builder().class(class).open().unwrap();
+        let dispatches = |comm: &Communicator, max_depth| {
             let settings = Settings {
                 rounds: 1,
-                max_depth: 11,
+                max_depth,
                 eta: 0.3,
                 base_score: 0.0,
                 options: SplitOptions::default(),
@@ -179,27 +183,61 @@ fn a_level_costs_the_same_calls_for_1_node_and_for_1024() {
             let mut booster =
                 Booster::new(comm, &gpu, &scene.upload(&gpu, Layout::Dense, 8)?, &labels, settings)?;
             booster.round().and_then(|()| gpu.synchronize())?;
-
-            let before = gpu.stats();
-            booster.round()?;
+            let (before, after) = (gpu.stats(), booster.round().map(|()| gpu.stats())?);
             assert_eq!(
-                (gpu.stats().buffers, gpu.stats().readbacks),
-                (before.buffers, before.readbacks),
+                (after.submissions, after.buffers, after.readbacks),
+                (before.submissions + 1, before.buffers, before.readbacks),
                 "a tree allocates and reads nothing"
             );
-            let mut cost = |nodes| {
-                let (before, after) = (gpu.stats(), booster.grow_level(nodes).map(|()| gpu.stats()).unwrap());
-                [
-                    after.submissions - before.submissions,
-                    after.readbacks - before.readbacks,
-                    after.dispatches - before.dispatches,
-                ]
-            };
-            let [one, two, many] = [1, 2, 1024].map(&mut cost);
-            assert_eq!(one[..2], many[..2]);
-            // The root has no sibling to get by subtraction, which saves it one dispatch.
-            assert_eq!((one[2] + 1, two), (many[2], many));
-            Ok(())
+            Ok::<_, Error>(after.dispatches - before.dispatches)
+        };
+        let count = |depth| job().run_threads(1, |comm| dispatches(comm, depth)).unwrap()[0];
+        let [one, two, ten, eleven] = [1, 2, 10, 11].map(count);
+        assert_eq!(two - one, eleven - ten, "2 nodes cost what 1,024 do");
+        assert!(two - one <= 7, "{class:?}: {}", two - one);
+    }
+}
+
+#[test]
+fn histograms_may_start_at_any_value_of_their_buffers() {
+    let scene = Scene::new(3000, &[40, 7, 300], 5, 2);
+    for gpu in every_path() {
+        let matrix = scene.upload(gpu, Layout::Dense, 16).unwrap();
+        let mut builder = HistogramBuilder::new(&matrix).unwrap();
+        let (len, pairs) = (builder.node_len(), scene.gradients());
+        let (rows, mut gradients) =
+            (RowSet::new(gpu, 3000).unwrap(), Gradients::new(gpu.upload(&pairs).unwrap()).unwrap());
+        let ranges: [NodeRange; 3] = [rows.root(), (0..2000).into(), (2000..3000).into()];
+        let (on_device, parent_split) = (gpu.upload(&ranges).unwrap(), gpu.upload(&[Split::NONE]).unwrap());
+        let mut sums = [len, len, 2 * len].map(|len| gpu.upload(&vec![-1; len + 2]).unwrap());
+        let (mut splits, mut weights) = (gpu.zeros(2).unwrap(), gpu.zeros(4).unwrap());
+        gpu.submit(|encoder| {
+            let [parent, lighter, both] = &mut sums;
+            gradients.record_local_scale(encoder)?;
+            builder.record(encoder, &rows, &gradients, on_device.view(..1)?, parent.view_mut(1..=len)?)?;
+            builder.record_lighter(
+                encoder,
+                &rows,
+                &gradients,
+                on_device.view(1..)?,
+                &parent_split,
+                lighter.view_mut(..len)?,
+            )?;
+            builder.record_children(
+                encoder,
+                &parent_split,
+                parent.view(1..=len)?,
+                lighter.view(..len)?,
+                both.view_mut(1..=2 * len)?,
+            )?;
+            let mut search = SplitSearch::new(&matrix, SplitOptions::default())?;
+            search.record(encoder, &gradients, both.view(1..=2 * len)?, None, &mut splits, &mut weights)
         })
         .unwrap();
+        let (ids, units): (Vec<_>, _) = ((0..3000).collect(), gradients.units().unwrap());
+        let expected = scene.histograms(&ids, &ranges[1..], &pairs, units);
+        assert_eq!(sums[2].to_vec().unwrap(), [&[-1], &expected[..], &[-1]].concat());
+        let best = expected.chunks(len).map(|sums| scene.best_split(sums, units, DEFAULTS, |_| true).0);
+        assert!(best.eq(splits.to_vec().unwrap()));
+    }
 }

@@ -2,18 +2,21 @@
 
 use std::{fs, path::PathBuf};
 
-const VOCABULARY: [&str; 3] = ["error", "element", "op"];
+const VOCABULARY: [&str; 4] = ["error", "element", "fault", "op"];
 
 /// A layer, the layers besides the vocabulary that it may use, and words that it must not contain.
-const LAYERS: [(&str, &[&str], &[&str]); 9] = [
+const LAYERS: [(&str, &[&str], &[&str]); 12] = [
     ("error", &[], &["wgpu::"]),
     ("element", &[], &["wgpu::"]),
+    ("fault", &[], &["wgpu::"]),
     ("op", &[], &["wgpu::"]),
     ("schedule", &[], &["wgpu::", "net::", "mio::", "Instant"]),
     ("transport", &[], &["wgpu::"]),
     ("gpu", &[], &["net::", "mio::"]),
     ("reduce", &["gpu"], &["net::", "mio::"]),
     ("tree", &["gpu"], &["net::", "mio::"]),
+    ("catalogue", &["gpu", "reduce", "tree"], &[]),
+    ("internals", &["gpu", "reduce", "catalogue"], &[]),
     ("collective", &["schedule", "transport", "gpu", "reduce"], &["net::", "mio::"]),
 ];
 

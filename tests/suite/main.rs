@@ -33,6 +33,8 @@ mod operators;
 mod partition;
 mod processes;
 mod scenes;
+mod search;
 mod support;
 mod tcp;
+mod tuning;
 mod worker;

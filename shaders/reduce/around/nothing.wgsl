@@ -1,2 +1,0 @@
-// An operator that only combines.
-fn apply(a: Lane, b: Lane) -> Lane { return combine(a, b); }

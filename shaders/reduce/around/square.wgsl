@@ -1,2 +1,0 @@
-fn prepare(a: Lane) -> Lane { return multiply(a, a); }
-fn finish(a: Lane) -> Lane { return a; }

@@ -1,2 +1,0 @@
-fn widen(a: u32) -> u32 { return a; }
-fn narrow(a: u32) -> u32 { return a; }

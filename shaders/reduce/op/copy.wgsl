@@ -1,1 +1,0 @@
-fn combine(a: Lane, b: Lane) -> Lane { return b; }

@@ -1,1 +1,0 @@
-fn combine(a: Lane, b: Lane) -> Lane { return or_nan(select(a, b, less(b, a)), a, b); }

@@ -1,0 +1,44 @@
+// Writes each node's split: the best of the candidates that `search` found in its parts. A workgroup takes a node.
+
+#import election, faults, fixed_point, grid, histogram_entries, scale, score
+
+const WORKGROUP_SIZE = 32u;
+
+// All are as in `search`.
+struct Params {
+    rule: Rule,
+    nodes: u32,
+    first_node: u32,
+    bins: u32,
+    parts: u32,
+    histograms_at: u32,
+    splits_at: u32,
+    weights_at: u32,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read_write> fault: Fault;
+@group(0) @binding(2) var<storage, read_write> histograms: array<HistogramItem>;
+@group(0) @binding(3) var<storage, read> candidates: array<Candidate>;
+@group(0) @binding(4) var<storage, read_write> splits: array<vec4<u32>>;
+@group(0) @binding(5) var<storage, read_write> weights: array<u32>;
+@group(0) @binding(15) var<uniform> scale: Scale;
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let node = workgroup_index(id, grid);
+    if node >= params.nodes {
+        return;
+    }
+    var best = Candidate();
+    for (var part = local; part < params.parts; part += WORKGROUP_SIZE) {
+        let candidate = candidates[node * params.parts + part];
+        if better(candidate, best) {
+            best = candidate;
+        }
+    }
+    if is_elected(local, best) {
+        write_split(node, bin_sums(node, params.bins), best, unit_powers(scale));
+    }
+    report_fault();
+}

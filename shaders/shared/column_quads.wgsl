@@ -1,0 +1,75 @@
+// A row's global bins, a quad of four neighbouring columns at a time.
+
+#import faults, page
+#needs bins, cut_ptrs, BIN_BITS
+
+struct ColumnQuad {
+    columns: vec4<u32>,
+    // For a dense matrix. A column past the last has no bins.
+    first_bins: vec4<u32>,
+    widths: vec4<u32>,
+}
+
+fn column_quad(page: Page, index: u32) -> ColumnQuad {
+    let columns = 4u * index + vec4(0u, 1u, 2u, 3u);
+#if SPARSE
+    return ColumnQuad(columns, vec4(0u), vec4(0u));
+#else
+    let at = min(columns, vec4(page.columns));
+    let first_bins = vec4(cut_ptrs[at.x], cut_ptrs[at.y], cut_ptrs[at.z], cut_ptrs[at.w]);
+    let ends = vec4(first_bins.yzw, cut_ptrs[min(at.w + 1u, page.columns)]);
+    return ColumnQuad(columns, first_bins, ends - first_bins);
+#endif
+}
+
+#if PACKED
+// The word's worth of values that starts at `index`. Whatever lies past the row's end goes unused.
+fn stored_word(index: u32) -> u32 {
+    let word = index / BINS_PER_WORD;
+#if WHOLE_WORDS
+    return bins[word];
+#else
+    let shift = (index % BINS_PER_WORD) * BIN_BITS;
+    return (bins[word] >> shift) | ((bins[word + 1u] << 1u) << (31u - shift));
+#endif
+}
+#endif
+
+fn stored_quad(page: Page, row: u32, columns: vec4<u32>) -> vec4<u32> {
+#if PACKED & BIN_BITS == 8
+    let word = stored_word(bin_index(page, row, columns.x));
+    return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(BIN_MASK);
+#elif PACKED
+    let index = bin_index(page, row, columns.x);
+    let words = vec2(stored_word(index), stored_word(index + 2u));
+    return (words.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(BIN_MASK);
+#else
+    return stored_bins(page, vec4(row), min(columns, vec4(page.columns - 1u)));
+#endif
+}
+
+// Each is NO_BIN where there is no value. `row` counts from the page's first.
+fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
+    let stored = stored_quad(page, row, quad.columns);
+    let in_row = quad.columns < vec4(page.columns);
+#if SPARSE
+    let present = in_row & (stored < vec4(page.missing));
+    let previous = vec4(stored_bin(page, row, max(quad.columns.x, 1u) - 1u), stored.xyz);
+    let unsorted = present & (quad.columns > vec4(0u)) & (stored <= previous);
+    let bad = in_row & (stored > vec4(page.missing));
+    if any(unsorted | bad) {
+        let id = page.first_row + row;
+        note_fault(any(unsorted), FAULT_UNSORTED_ROW, vec4(id, culprit(previous, unsorted), culprit(stored, unsorted), 0u));
+        note_fault(any(bad), FAULT_BIN, vec4(id, culprit(quad.columns, bad), culprit(stored, bad), page.missing));
+    }
+    return select(vec4(NO_BIN), stored, present);
+#else
+    let present = in_row & are_present(page, stored);
+    let bad = present & (stored >= quad.widths);
+    if any(bad) {
+        let details = vec3(culprit(quad.columns, bad), culprit(stored, bad), culprit(quad.widths, bad));
+        note_fault(true, FAULT_BIN, vec4(page.first_row + row, details));
+    }
+    return select(vec4(NO_BIN), quad.first_bins + stored, present & !bad);
+#endif
+}

@@ -1,0 +1,28 @@
+// The gradient pairs that a histogram sums, checked and in fixed point.
+
+#import faults, fixed_point, page, scale, sums
+
+// What every row is checked against and quantised by.
+struct Quantiser {
+    units: vec2<i32>,
+    greatest_exponents: vec2<u32>,
+}
+
+fn new_quantiser(scale: Scale) -> Quantiser {
+    note_fault(row_bits(scale) > MAX_ROW_BITS, FAULT_JOB_ROWS, vec4(job_rows(scale), 0u, 0u));
+    return Quantiser(unit_powers(scale), max(scale.bounds >> vec2(23u), vec2(1u)));
+}
+
+// This is all the work that a page does on another page's row.
+fn is_on_page(page: Page, row_id: u32) -> bool {
+    note_fault(row_id >= page.matrix_rows, FAULT_ROW, vec4(row_id, page.matrix_rows, 0u, 0u));
+    return row_id - page.first_row < page.rows;
+}
+
+// Zero for a bad pair.
+fn pair_sums(quantiser: Quantiser, row_id: u32, pair: vec2<u32>) -> Sums {
+    let exponents = (pair >> vec2(23u)) & vec2(0xffu);
+    let kind = select(FAULT_OVER_SCALE, FAULT_NOT_FINITE, any(exponents == vec2(0xffu)));
+    let bad = note_fault(any(exponents > quantiser.greatest_exponents), kind, vec4(row_id, pair, 0u));
+    return select(quantise_pair(pair, quantiser.units), Sums(), bad);
+}

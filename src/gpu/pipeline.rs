@@ -1,0 +1,116 @@
+//! Compiling variants, once a device.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    thread,
+};
+
+use super::{Gpu, Variant};
+use crate::{Error, Result};
+
+/// One level of naga's recursion takes up to 32 KiB when it is built without optimisation.
+const STACK_PER_LEVEL: usize = 40 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub(super) raw: wgpu::ComputePipeline,
+    pub(super) layout: wgpu::BindGroupLayout,
+    /// The bindings that the source declares, with their names.
+    pub(super) bindings: Arc<[(String, wgpu::BindGroupLayoutEntry)]>,
+}
+
+#[derive(Default)]
+pub(super) struct Pipelines(Mutex<HashMap<Variant, Pipeline>>);
+
+impl Gpu {
+    pub(crate) fn pipeline(&self, variant: &Variant) -> Result<Pipeline> {
+        let mut pipelines = self.0.pipelines.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pipeline) = pipelines.get(variant) {
+            return Ok(pipeline.clone());
+        }
+        let compile = || compile(self, variant);
+        let pipeline = match &variant.custom {
+            Some(source) => with_stack_for(source, compile)?,
+            None => compile()?,
+        };
+        pipelines.insert(variant.clone(), pipeline.clone());
+        Ok(pipeline)
+    }
+}
+
+/// Runs `work` on a thread whose stack has room to compile a caller's `source`.
+///
+/// naga recurses once for each operator or `else if` in a chain, and each of those has a punctuation
+/// mark. Pages that it does not reach cost only address space.
+pub(crate) fn with_stack_for<R: Send>(source: &str, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    let builder = thread::Builder::new().name("ringfold compiler".into());
+    let levels = source.bytes().filter(u8::is_ascii_punctuation).count();
+    let builder = builder.stack_size(STACK_PER_LEVEL.saturating_mul(levels).saturating_add(16 << 20));
+    thread::scope(|scope| {
+        let compiler =
+            builder.spawn_scoped(scope, work).map_err(|_| Error::OutOfMemory { memory: "host" })?;
+        compiler.join().map_err(|_| Error::Device { message: "the shader compiler panicked".into() })?
+    })
+}
+
+fn compile(gpu: &Gpu, variant: &Variant) -> Result<Pipeline> {
+    log::debug!("compiling {variant}");
+    let source = variant.source()?;
+    let module = source.parse()?;
+    // wgpu's automatic layout would drop the bindings that a variant declares and does not use.
+    let globals = module.global_variables.iter();
+    let bindings = globals.filter_map(|(_, global)| global.name.clone().zip(layout_entry(global))).collect();
+    gpu.guard(|| Ok(create(gpu.device(), &format!("ringfold {variant}"), &source.text, bindings)))
+        // wgpu's message has the lines of the assembled text, and not those of the files.
+        .map_err(|error| source.validate(&module, naga::valid::Capabilities::all()).err().unwrap_or(error))
+}
+
+fn create(
+    device: &wgpu::Device,
+    name: &str,
+    source: &str,
+    bindings: Arc<[(String, wgpu::BindGroupLayoutEntry)]>,
+) -> Pipeline {
+    let entries: Vec<_> = bindings.iter().map(|&(_, entry)| entry).collect();
+    let label = Some(name);
+    let layout =
+        device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+    let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts: &[Some(&layout)],
+        immediate_size: 0,
+    });
+    let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+        label,
+        source: wgpu::ShaderSource::Wgsl(source.into()),
+    });
+    let raw = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&pipeline_layout),
+        module: &module,
+        entry_point: None,
+        // Kernels write workgroup memory before they read it.
+        compilation_options: wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
+        },
+        cache: None,
+    });
+    Pipeline { raw, layout, bindings }
+}
+
+fn layout_entry(global: &naga::GlobalVariable) -> Option<wgpu::BindGroupLayoutEntry> {
+    let ty = match global.space {
+        naga::AddressSpace::Storage { access } => {
+            wgpu::BufferBindingType::Storage { read_only: !access.contains(naga::StorageAccess::STORE) }
+        }
+        _ => wgpu::BufferBindingType::Uniform,
+    };
+    Some(wgpu::BindGroupLayoutEntry {
+        binding: global.binding?.binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+        count: None,
+    })
+}

@@ -1,0 +1,32 @@
+//! The files of `shaders/`.
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct File {
+    pub name: &'static str,
+    pub path: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! files {
+    ($folder:literal: $($name:ident)*) => {
+        &[$(File {
+            name: stringify!($name),
+            path: concat!($folder, stringify!($name), ".wgsl"),
+            text: include_str!(concat!("../../", $folder, stringify!($name), ".wgsl")),
+        }),*]
+    };
+}
+
+/// One for each kernel.
+pub(crate) const ENTRY_POINTS: &[File] = files! { "shaders/":
+    fold_bytes fold_custom fold_vectors histogram_slices histogram_windows leaves measure merge_slices
+    partition_threads partition_workgroup plan probe reset_rows search search_parts search_presum
+    stable_count stable_decide stable_sum stable_write subtract write_bytes
+};
+
+/// What `#import` names.
+pub(crate) const MODULES: &[File] = files! { "shaders/shared/":
+    claim column_quads decide election estimate f32 f64 f64_lanes faults fixed_point float_lanes grid
+    histogram_entries integer_lanes lighter operator overlaps page pairs records row_quads scale scan
+    scatter score stable sums tiles u64 u64_native window
+};

@@ -1,0 +1,274 @@
+//! Exact sums of gradient pairs, by node and bin.
+
+mod slices;
+mod windows;
+
+use wgpu::BufferUsages;
+
+use self::{slices::Slices, windows::Windows};
+use super::{
+    BinMatrix, Gradients, NodeRange, RowSet, Split,
+    kernels::{self, PageParams, SubtractParams},
+    plan::{self, MAX_NODES, Plan, Purpose},
+};
+use crate::{
+    Result, View, ViewMut,
+    error::{check_len, check_limit},
+    gpu::{Scratch, Span, check_disjoint},
+};
+
+/// A gradient sum and a hessian sum.
+pub(super) const ENTRY_BYTES: u64 = 16;
+
+/// Builds the histograms of many nodes a call, as exact `i64` sums in one contiguous buffer.
+///
+/// A node's histogram is a gradient sum and a hessian sum for each global bin, and then for the whole
+/// node, missing values included. So the ranks' histograms add up with one all-reduce.
+///
+/// ```
+/// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, Gradients, HistogramBuilder, RowSet}};
+///
+/// let gpu = Gpu::open()?;
+/// let matrix = BinMatrix::upload(&gpu, BinLayout::Dense { missing: None }, 3, &[0, 2], &[0u8, 1, 1])?;
+/// let rows = RowSet::new(&gpu, 3)?;
+/// let mut gradients = Gradients::new(gpu.upload(&[[0.5, 1.0], [-2.0, 1.0], [4.0, 1.0]])?)?;
+///
+/// let mut builder = HistogramBuilder::new(&matrix)?;
+/// let (root, mut histogram) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
+/// gpu.submit(|encoder| {
+///     gradients.record_local_scale(encoder)?;
+///     builder.record(encoder, &rows, &gradients, &root, &mut histogram)
+/// })?;
+/// let [unit, _] = gradients.units()?;
+/// let sums: Vec<_> = histogram.to_vec()?.iter().step_by(2).map(|&sum| sum as f64 * unit).collect();
+/// assert_eq!(sums, [0.5, 2.0, 2.5]);
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct HistogramBuilder {
+    matrix: BinMatrix,
+    work: Scratch,
+    method: Method,
+}
+
+#[derive(Debug)]
+enum Method {
+    Slices(Slices),
+    Windows(Windows),
+}
+
+/// What both methods read and write.
+struct Inputs<'a> {
+    matrix: &'a BinMatrix,
+    gradients: &'a Gradients,
+    scale: Span<'a>,
+    rows: Span<'a>,
+    plan: Plan<'a>,
+    output: Span<'a>,
+}
+
+impl<'a> Inputs<'a> {
+    /// Each page, where its pairs start in their binding, and all that a kernel reads for it.
+    fn pages(&self) -> impl Iterator<Item = (PageParams, u32, [(&'static str, Span<'a>); 7])> {
+        self.matrix.pages().map(|(page, bins)| {
+            let (pairs, gradients_at) = self.gradients.window(page.first_row as usize, page.rows as usize);
+            let bindings = [
+                ("fault", self.matrix.gpu().fault_record()),
+                ("work", self.plan.work),
+                ("bins", bins),
+                ("rows", self.rows),
+                ("cut_ptrs", self.matrix.cut_ptrs_window()),
+                ("gradients", pairs),
+                ("scale", self.scale),
+            ];
+            (page, gradients_at, bindings)
+        })
+    }
+}
+
+impl BinMatrix {
+    /// The values in one node's histogram, if that fits in a binding.
+    pub(super) fn histogram_len(&self) -> Result<usize> {
+        let len = 2 * (u64::from(self.geometry().bins()) + 1);
+        self.gpu().check_binding("the size of one node's histogram in bytes", 8 * len).map(|()| len as usize)
+    }
+}
+
+impl HistogramBuilder {
+    /// A builder for the rows of `matrix`.
+    ///
+    /// # Errors
+    /// [`LimitExceeded`](crate::Error::LimitExceeded) if one node's histogram is past a binding: 8
+    /// million bins under wgpu's default limits.
+    pub fn new(matrix: &BinMatrix) -> Result<Self> {
+        matrix.histogram_len()?;
+        let method = match Slices::new(matrix) {
+            Some(slices) => Method::Slices(slices),
+            None => Method::Windows(Windows::new(matrix)?),
+        };
+        Ok(Self { matrix: matrix.clone(), work: Scratch::default(), method })
+    }
+
+    /// The `i64` values in one node's histogram: `2 * (bins + 1)`.
+    pub fn node_len(&self) -> usize {
+        2 * (self.matrix.geometry().bins() as usize + 1)
+    }
+
+    /// The most histograms that one call can write on this device. Run a larger level in batches, on
+    /// views of its nodes. Ranks on unlike devices must agree on the least of their answers.
+    pub fn max_nodes(&self) -> usize {
+        self.nodes_in_binding().min(MAX_NODES as usize)
+    }
+
+    fn nodes_in_binding(&self) -> usize {
+        (self.matrix.gpu().max_binding_bytes() / 8) as usize / self.node_len()
+    }
+
+    /// Records building the histogram of each node of `ranges`, over this rank's rows.
+    ///
+    /// # Errors
+    /// See the [module](super). `histograms` needs `COPY_DST`.
+    pub fn record<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &RowSet,
+        gradients: &Gradients,
+        ranges: impl Into<View<'a, NodeRange>>,
+        histograms: impl Into<ViewMut<'a, i64>>,
+    ) -> Result<()> {
+        self.build(encoder, rows, gradients, ranges.into(), None, histograms.into())
+    }
+
+    /// Records building one histogram for each of `splits`: that of its child with the smaller
+    /// hessian sum, the right one in a tie. `children` is what partitioning by `splits` wrote.
+    /// All-reduce the result, and pass it to [`record_children`](Self::record_children).
+    ///
+    /// # Errors
+    /// As [`record`](Self::record).
+    pub fn record_lighter<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &RowSet,
+        gradients: &Gradients,
+        children: impl Into<View<'a, NodeRange>>,
+        splits: impl Into<View<'a, Split>>,
+        lighter: impl Into<ViewMut<'a, i64>>,
+    ) -> Result<()> {
+        self.build(encoder, rows, gradients, children.into(), Some(splits.into()), lighter.into())
+    }
+
+    /// Records writing both children's histograms for each of `splits`: the lighter one's as given,
+    /// and its sibling's by subtraction from the parent's. It takes any number of nodes.
+    ///
+    /// # Errors
+    /// See the [module](super).
+    pub fn record_children<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        splits: impl Into<View<'a, Split>>,
+        parents: impl Into<View<'a, i64>>,
+        lighter: impl Into<View<'a, i64>>,
+        children: impl Into<ViewMut<'a, i64>>,
+    ) -> Result<()> {
+        let (gpu, splits, children) = (self.matrix.gpu(), splits.into(), children.into());
+        let nodes = splits.len();
+        let written =
+            self.histograms("the buffer of the children's histograms", children.as_view(), 2 * nodes)?;
+        let read = [
+            self.histograms("the buffer of the parents' histograms", parents.into(), nodes)?,
+            self.histograms("the buffer of the lighter children's histograms", lighter.into(), nodes)?,
+        ];
+        let splits = splits.storage(gpu, "the list of splits")?;
+        check_disjoint(&[written], &[read[0], read[1], splits])?;
+
+        let node_bytes = 8 * self.node_len() as u64;
+        let split_bytes = size_of::<Split>() as u64;
+        let batch = (self.nodes_in_binding() / 2).max(1);
+        let aligned = [written, read[0], read[1]].iter().all(|span| span.offset.is_multiple_of(ENTRY_BYTES));
+        let item_bytes = if aligned { ENTRY_BYTES } else { 8 };
+        let node_blocks = (node_bytes / item_bytes).div_ceil(kernels::stream_block(gpu.tuning()).into());
+        gpu.record(encoder, |commands| {
+            (0..nodes).step_by(batch).try_for_each(|first| {
+                let (first, count) = (first as u64, batch.min(nodes - first) as u64);
+                let [(parents, parents_at), (lighter, lighter_at)] = read
+                    .map(|span| gpu.window(span.part(first * node_bytes, count * node_bytes), item_bytes));
+                // The two sides are bound apart, since even one node's children may not fit in a binding.
+                let [(lefts, lefts_at), (rights, rights_at)] = [0, 1].map(|side| {
+                    gpu.window(
+                        written.part((2 * first + side) * node_bytes, (2 * count - 1) * node_bytes),
+                        item_bytes,
+                    )
+                });
+                let (splits, splits_at) =
+                    gpu.window(splits.part(first * split_bytes, count * split_bytes), split_bytes);
+                let params = SubtractParams {
+                    nodes: count as u32,
+                    node_blocks: node_blocks as u32,
+                    splits_at,
+                    node_len: (node_bytes / item_bytes) as u32,
+                    parents_at,
+                    lighter_at,
+                    lefts_at,
+                    rights_at,
+                };
+                let bindings = [
+                    ("parents", parents),
+                    ("lighter", lighter),
+                    ("lefts", lefts),
+                    ("rights", rights),
+                    ("splits", splits),
+                ];
+                commands.dispatch(
+                    &kernels::subtract(gpu.tuning(), aligned),
+                    params,
+                    &bindings,
+                    count * node_blocks,
+                )
+            })
+        })
+    }
+
+    fn histograms<'a>(&self, what: &'static str, view: View<'a, i64>, nodes: usize) -> Result<Span<'a>> {
+        check_len(what, view.len(), nodes.saturating_mul(self.node_len()))?;
+        view.storage(self.matrix.gpu(), what)
+    }
+
+    fn build(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        rows: &RowSet,
+        gradients: &Gradients,
+        ranges: View<'_, NodeRange>,
+        splits: Option<View<'_, Split>>,
+        histograms: ViewMut<'_, i64>,
+    ) -> Result<()> {
+        let nodes = splits.map_or(ranges.len(), |splits| splits.len());
+        check_limit("the number of histograms in one call", nodes as u64, self.max_nodes() as u64)?;
+        let output = self
+            .histograms("the buffer of histograms", histograms.as_view(), nodes)?
+            .require("the buffer of histograms", BufferUsages::COPY_DST)?;
+        let (matrix, gpu) = (&self.matrix, self.matrix.gpu());
+        check_len("the list of children", ranges.len(), nodes << u32::from(splits.is_some()))?;
+        check_len("the buffer of gradient pairs", gradients.pairs().len(), matrix.rows())?;
+        let (ids, scale) = (rows.window(gpu, matrix.rows())?, gradients.scale(gpu)?);
+        let ranges = ranges.storage(gpu, "the list of ranges")?;
+        let purpose = splits.map_or(Ok(Purpose::Rows), |splits| {
+            splits.storage(gpu, "the list of splits").map(Purpose::Lighter)
+        })?;
+        let splits = if let Purpose::Lighter(splits) = purpose { splits } else { ranges };
+        check_disjoint(&[output], &[ranges, splits])?;
+
+        let tiling = match &self.method {
+            Method::Slices(_) => Slices::TILING,
+            Method::Windows(windows) => windows.tiling(gpu.tuning(), ids.len / 4),
+        };
+        gpu.record(encoder, |commands| {
+            let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, tiling)?;
+            let inputs = Inputs { matrix, gradients, scale, rows: ids, plan, output };
+            match &mut self.method {
+                Method::Slices(slices) => slices.record(commands, &inputs),
+                Method::Windows(windows) => windows.record(commands, &inputs),
+            }
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Histograms with no atomics, for software drivers. `shaders/histogram_slices.wgsl` defines the terms.
+
+use super::{ENTRY_BYTES, Inputs};
+use crate::{
+    Result,
+    element::lcm,
+    gpu::{Commands, Scratch},
+    tree::{
+        BinMatrix,
+        kernels::{self, MergeParams, SliceParams},
+        plan::{MAX_TURNS, Tiling},
+    },
+};
+
+/// `merge_slices` loops over them.
+const MAX_SPANS: u64 = 4096;
+
+/// A thread takes all of a sparse row, so wider ones would leave a dispatch very few rows.
+const MAX_SPARSE_COLUMNS: usize = 4096;
+
+#[derive(Debug)]
+pub(super) struct Slices {
+    node_bytes: u64,
+    /// The histograms and slices that the scratch memory holds.
+    room: u64,
+    runs: u64,
+    run_quads: u32,
+    /// The most rows of a span in one dispatch.
+    pass_rows: u64,
+    /// Fewer rows would not repay clearing a slice and merging it.
+    least_span_rows: u64,
+    histograms: Scratch,
+    owners: Scratch,
+}
+
+impl Slices {
+    pub(super) const TILING: Tiling = Tiling { rows: 1, alignment: 1 };
+
+    /// `None` unless this method suits the device and the matrix.
+    pub(super) fn new(matrix: &BinMatrix) -> Option<Self> {
+        let (gpu, geometry) = (matrix.gpu(), matrix.geometry());
+        let (entries, quads) = (u64::from(geometry.bins()) + 1, geometry.columns.div_ceil(4).max(1) as u64);
+        let room =
+            gpu.max_binding_bytes().min(u64::from(gpu.tuning().slice_mib) << 20) / (entries * ENTRY_BYTES);
+        let (runs, row_turns) = match geometry.is_sparse() {
+            true => (1, quads + 2),
+            false => (quads.div_ceil(gpu.tuning().slice_quads.into()), 1),
+        };
+        let too_wide = geometry.is_sparse() && geometry.columns > MAX_SPARSE_COLUMNS;
+        let pass_rows = MAX_TURNS / row_turns;
+        (gpu.tuning().slices && room >= 4 && !too_wide).then(|| Self {
+            node_bytes: entries * ENTRY_BYTES,
+            room,
+            runs,
+            run_quads: quads.div_ceil(runs) as u32,
+            pass_rows,
+            least_span_rows: (entries / (2 * quads)).max(64).min(pass_rows),
+            histograms: Scratch::default(),
+            owners: Scratch::default(),
+        })
+    }
+
+    /// Enough that all workgroups are full and one dispatch does, as far as the rows and the memory allow.
+    fn spans(&self, threads: u32, rows: u64) -> u64 {
+        let filling = lcm(threads as usize, self.runs as usize) as u64 / self.runs;
+        let wanted = rows.div_ceil(self.pass_rows).next_multiple_of(filling);
+        wanted.min(rows.div_ceil(self.least_span_rows)).min(self.room / 2).clamp(1, MAX_SPANS)
+    }
+
+    pub(super) fn record(&mut self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
+        let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
+        let (nodes, rows) = (u64::from(inputs.plan.tiles.nodes), inputs.rows.len / 4);
+        let (bins, node_bytes) = (inputs.matrix.geometry().bins(), self.node_bytes);
+        let spans = self.spans(tuning.slice_workgroups * tuning.slice_workgroup_size, rows);
+        let batch = (self.room - (spans - 1)).min(nodes).max(1);
+        let scratch =
+            self.histograms.reserve(gpu, "the slices in bytes", (batch + spans - 1) * node_bytes)?;
+        let owners = self.owners.reserve(gpu, "the slices' owners in bytes", 4 * (spans + 1))?;
+        let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.run_quads);
+        let workgroups = (spans * self.runs).div_ceil(tuning.slice_workgroup_size.into());
+
+        for first_node in (0..nodes).step_by(batch as usize) {
+            let count = batch.min(nodes - first_node);
+            let histograms = scratch.part(0, (count + spans - 1) * node_bytes);
+            let written = [("histograms", histograms), ("owners", owners)];
+            commands.clear_words(histograms);
+            commands.clear_words(owners);
+            for (page, gradients_at, read) in inputs.pages() {
+                for first_span_row in (0..rows.div_ceil(spans).max(1)).step_by(self.pass_rows as usize) {
+                    let params = SliceParams {
+                        page,
+                        plan: inputs.plan.tiles,
+                        first_node: first_node as u32,
+                        end_node: (first_node + count) as u32,
+                        bins,
+                        spans: spans as u32,
+                        least_span_rows: self.least_span_rows as u32,
+                        runs: self.runs as u32,
+                        first_span_row: first_span_row as u32,
+                        end_span_row: (first_span_row + self.pass_rows) as u32,
+                        gradients_at,
+                    };
+                    commands.dispatch(&kernel, params, &[&read[..], &written].concat(), workgroups)?;
+                }
+            }
+            if spans > 1 {
+                let params = MergeParams { nodes: count as u32, entries: bins + 1, spans: spans as u32 };
+                let workgroups = (bins + 1).div_ceil(tuning.workgroup_size);
+                commands.dispatch(&kernels::merge_slices(tuning), params, &written, workgroups.into())?;
+            }
+            let sums = histograms.part(0, count * node_bytes);
+            commands.copy_words(inputs.output.part(first_node * node_bytes, sums.len), sums);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Histograms with atomics, for GPUs. `shaders/histogram_windows.wgsl` defines the terms.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Inputs;
+use crate::{
+    DeviceBuffer, Result,
+    gpu::{Commands, Tuning},
+    tree::{
+        BinMatrix,
+        bins::Geometry,
+        kernels::{self, WindowParams},
+        plan::Tiling,
+    },
+};
+
+/// So that a workgroup takes several rows a turn.
+const MAX_GROUP_QUADS: u32 = 32;
+
+/// Columns with more bins than a window are read once for each window, up to this many times.
+const MAX_READS: u32 = 4;
+
+/// Shorter tiles would spend most of their time on clearing their windows and adding them up.
+const LEAST_TILE_ROWS: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+struct Group {
+    first_quad: u32,
+    quads: u32,
+    first_bin: u32,
+    bins: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Windows {
+    groups: DeviceBuffer<Group>,
+}
+
+/// There is a group even with no columns, for the nodes' totals.
+fn groups(geometry: &Geometry, window_bins: u32) -> Vec<Group> {
+    let all_quads = geometry.columns.div_ceil(4).max(1) as u32;
+    let cut = |quad: u32| geometry.cut_ptrs[geometry.columns.min(4 * quad as usize)];
+    let (mut groups, mut first_quad) = (Vec::new(), 0);
+    while first_quad < all_quads {
+        let most = MAX_GROUP_QUADS.min(all_quads - first_quad);
+        let (quads, first_bin, end_bin) = if geometry.is_sparse() {
+            (most, 0, geometry.bins())
+        } else {
+            let fitting =
+                (2..=most).take_while(|quads| cut(first_quad + quads) - cut(first_quad) <= window_bins);
+            let quads = fitting.last().unwrap_or(1);
+            (quads, cut(first_quad), cut(first_quad + quads))
+        };
+        let bins = end_bin - first_bin;
+        if (window_bins..=MAX_READS * window_bins).contains(&bins) {
+            groups.extend((first_bin..end_bin).step_by(window_bins as usize).map(|first_bin| Group {
+                first_quad,
+                quads,
+                first_bin,
+                bins: window_bins.min(end_bin - first_bin),
+            }));
+        } else {
+            groups.push(Group { first_quad, quads, first_bin, bins });
+        }
+        first_quad += quads;
+    }
+    groups
+}
+
+fn tile_rows(tuning: &Tuning, rows: u64, groups: usize) -> u32 {
+    let filling = rows * groups as u64 / u64::from(tuning.window_workgroups);
+    filling.max(LEAST_TILE_ROWS).min(tuning.window_rows.into()) as u32
+}
+
+impl Windows {
+    pub(super) fn new(matrix: &BinMatrix) -> Result<Self> {
+        let (gpu, groups) = (matrix.gpu(), groups(matrix.geometry(), matrix.gpu().tuning().window_bins));
+        gpu.check_binding(
+            "the size of a histogram's column groups in bytes",
+            size_of_val(&groups[..]) as u64,
+        )?;
+        Ok(Self { groups: gpu.upload(&groups)? })
+    }
+
+    pub(super) fn tiling(&self, tuning: &Tuning, rows: u64) -> Tiling {
+        Tiling { rows: tile_rows(tuning, rows, self.groups.len()), alignment: 1 }
+    }
+
+    pub(super) fn record(&self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
+        let (histograms, histograms_at) = commands.gpu.window(inputs.output, 8);
+        let own = [("histograms", histograms), ("groups", self.groups.span())];
+        let kernel = kernels::histogram_windows(commands.gpu.tuning(), inputs.matrix.storage());
+        let (plan, groups, bins) =
+            (inputs.plan.tiles, self.groups.len() as u32, inputs.matrix.geometry().bins());
+        commands.clear_words(inputs.output);
+        inputs.pages().try_for_each(|(page, gradients_at, read)| {
+            let params = WindowParams { page, plan, groups, bins, gradients_at, histograms_at };
+            let workgroups = u64::from(plan.most_tiles) * u64::from(groups);
+            commands.dispatch(&kernel, params, &[&read[..], &own].concat(), workgroups)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{AdapterClass, tree::BinLayout};
+
+    fn dense(widths: &[u32]) -> Geometry {
+        let cut_ptrs: Vec<u32> = (0..=widths.len()).map(|end| widths[..end].iter().sum()).collect();
+        Geometry::new::<u16>(BinLayout::Dense { missing: None }, 0, &cut_ptrs, 0).unwrap()
+    }
+
+    fn listed(geometry: &Geometry, window_bins: u32) -> Vec<[u32; 4]> {
+        bytemuck::cast_slice(&groups(geometry, window_bins)).to_vec()
+    }
+
+    #[test]
+    fn groups_fill_their_windows() {
+        assert_eq!(listed(&dense(&[256; 28]), 4096), [[0, 4, 0, 4096], [4, 3, 4096, 3072]]);
+        assert_eq!(listed(&dense(&[]), 1024), [[0, 1, 0, 0]]);
+        // A wide quad is read twice, and one that is wider still goes straight to the histogram.
+        let widths = [1000, 500, 0, 0, 9000];
+        assert_eq!(listed(&dense(&widths), 1024), [[0, 1, 0, 1024], [0, 1, 1024, 476], [1, 1, 1500, 9000]]);
+    }
+
+    #[test]
+    fn sparse_rows_use_windows_when_their_bins_fit() {
+        let sparse = Geometry::new::<u16>(BinLayout::Sparse { stride: 9 }, 0, &[0, 400, 900], 0).unwrap();
+        assert_eq!(listed(&sparse, 1024), [[0, 3, 0, 900]]);
+    }
+
+    #[test]
+    fn short_wide_data_fills_the_device() {
+        for memory in [16 << 10, 32 << 10, 48 << 10, 64 << 10] {
+            let limits = wgpu::Limits { max_compute_workgroup_storage_size: memory, ..Default::default() };
+            let info = wgpu::AdapterInfo::new(wgpu::DeviceType::DiscreteGpu, wgpu::Backend::Vulkan);
+            let tuning = Tuning::new(AdapterClass::Hardware, &info, wgpu::Features::empty(), &limits);
+            let groups = groups(&dense(&[256; 500]), tuning.window_bins).len();
+            let tiles = 100_000 / tile_rows(&tuning, 100_000, groups) as usize;
+            assert!(tiles * groups >= 900, "{tiles} tiles of {groups} groups");
+        }
+    }
+}

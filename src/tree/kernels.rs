@@ -1,0 +1,212 @@
+//! Each tree kernel's parameters, and its variant for a device and a matrix.
+
+use crate::gpu::{Kernel, Tuning, params};
+
+params! {
+    struct PageParams {
+        first_row: u32, rows: u32, matrix_rows: u32, skip: u32,
+        row_step: u32, column_step: u32, columns: u32, missing: u32,
+    }
+    struct TileParams { nodes: u32, tile_rows: u32, tile_alignment: u32, most_tiles: u32 }
+    struct Rule { l1: u32, l2: u32, min_child_weight: u32, min_gain: u32 }
+
+    struct ResetParams { rows: u32 }
+    struct MeasureParams { first_row: u32, rows: u32, gradients_at: u32, rows_low: u32, rows_high: u32 }
+    struct PlanParams {
+        plan: TileParams, rows: u32, ranges_at: u32, splits_at: u32, may_overlap: u32,
+        features: u32, category_words: u32, children_at: u32,
+    }
+    struct LeavesParams {
+        plan: TileParams, first_row: u32, rows: u32, all_rows: u32, values_at: u32, per_row_at: u32, factor: u32,
+    }
+
+    struct PartitionParams { page: PageParams, plan: TileParams, categories_at: u32, children_at: u32 }
+    struct BlockParams { blocks: u32 }
+    struct StableWriteParams { plan: TileParams, children_at: u32 }
+
+    struct SliceParams {
+        page: PageParams, plan: TileParams, first_node: u32, end_node: u32, bins: u32, spans: u32,
+        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32,
+    }
+    struct MergeParams { nodes: u32, entries: u32, spans: u32 }
+    struct WindowParams {
+        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, histograms_at: u32,
+    }
+    struct SubtractParams {
+        nodes: u32, node_blocks: u32, splits_at: u32, node_len: u32,
+        parents_at: u32, lighter_at: u32, lefts_at: u32, rights_at: u32,
+    }
+
+    struct SearchParams {
+        rule: Rule, nodes: u32, first_node: u32, bins: u32, segments: u32, parts: u32, rounds: u32,
+        most_siblings: u32, histograms_at: u32, mask_words: u32, masks_at: u32, splits_at: u32, weights_at: u32,
+    }
+    struct PartsParams {
+        rule: Rule, nodes: u32, first_node: u32, bins: u32, parts: u32,
+        histograms_at: u32, splits_at: u32, weights_at: u32,
+    }
+    struct PresumParams { nodes: u32, bins: u32, segments: u32, histograms_at: u32 }
+}
+
+/// What a kernel needs to know of a matrix when it is compiled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Storage {
+    pub bits: u32,
+    pub sparse: bool,
+    pub has_missing: bool,
+    pub packing: Packing,
+    /// There are several pages.
+    pub paged: bool,
+}
+
+/// How the values of one row share words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Packing {
+    /// They do not: the matrix is column-major, or has 32-bit values.
+    Apart,
+    /// A row may start inside a word.
+    Packed,
+    WholeWords,
+}
+
+/// The items that a workgroup takes in the kernels that loop through memory.
+pub(super) fn stream_block(tuning: &Tuning) -> u32 {
+    tuning.stream_workgroup_size * tuning.stream_items
+}
+
+fn streaming<P>(entry_point: &'static str, tuning: &Tuning) -> Kernel<P> {
+    Kernel::new(entry_point).constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
+}
+
+fn reading<P>(entry_point: &'static str, storage: Storage) -> Kernel<P> {
+    Kernel::new(entry_point)
+        .constant("BIN_BITS", storage.bits)
+        .flag("SPARSE", storage.sparse)
+        .flag("HAS_MISSING", storage.has_missing && !storage.sparse)
+}
+
+pub(crate) fn reset_rows(tuning: &Tuning) -> Kernel<ResetParams> {
+    streaming("reset_rows", tuning).constant("ROWS", tuning.stream_items)
+}
+
+pub(crate) fn measure(tuning: &Tuning) -> Kernel<MeasureParams> {
+    streaming("measure", tuning).constant("ROWS", tuning.stream_items)
+}
+
+pub(crate) fn plan(lighter: bool, partition: bool) -> Kernel<PlanParams> {
+    Kernel::new("plan").flag("LIGHTER", lighter).flag("PARTITION", partition)
+}
+
+pub(crate) fn leaves(tuning: &Tuning, add: bool) -> Kernel<LeavesParams> {
+    streaming("leaves", tuning).flag("ADD", add)
+}
+
+fn deciding(
+    entry_point: &'static str,
+    tuning: &Tuning,
+    storage: Storage,
+    categories: bool,
+) -> Kernel<PartitionParams> {
+    reading(entry_point, storage)
+        .flag("PAGED", storage.paged)
+        .flag("HAS_CATEGORIES", categories)
+        .flag("MEMBER_RUNS", tuning.member_runs)
+        .flag("WIDE_LOADS", tuning.wide_loads)
+}
+
+/// The rows that a thread of the atomic partition takes.
+pub(super) fn team_rows(tuning: &Tuning) -> u32 {
+    // A staged tile has at most half of the workgroup's memory.
+    let fitting = (2 * tuning.workgroup_entries() / tuning.team_size).clamp(4, 32);
+    if tuning.staged { tuning.team_rows.min(1 << fitting.ilog2()) } else { tuning.team_rows }
+}
+
+pub(crate) fn atomic_partition(
+    tuning: &Tuning,
+    storage: Storage,
+    categories: bool,
+) -> Kernel<PartitionParams> {
+    deciding(
+        if tuning.staged { "partition_workgroup" } else { "partition_threads" },
+        tuning,
+        storage,
+        categories,
+    )
+    .flag("SUBGROUPS", tuning.staged && tuning.subgroups)
+    .constant("TEAM_SIZE", tuning.team_size)
+    .constant("ROWS", team_rows(tuning))
+}
+
+pub(crate) fn stable_decide(tuning: &Tuning, storage: Storage, categories: bool) -> Kernel<PartitionParams> {
+    deciding("stable_decide", tuning, storage, categories)
+        .constant("WORKGROUP_SIZE", tuning.stable_workgroup_size)
+}
+
+pub(crate) fn stable_count() -> Kernel<BlockParams> {
+    Kernel::new("stable_count")
+}
+
+pub(crate) fn stable_sum() -> Kernel<BlockParams> {
+    Kernel::new("stable_sum")
+}
+
+pub(crate) fn stable_write(tuning: &Tuning) -> Kernel<StableWriteParams> {
+    Kernel::new("stable_write")
+        .flag("MEMBER_RUNS", tuning.member_runs)
+        .flag("WIDE_LOADS", tuning.wide_loads)
+        .constant("WORKGROUP_SIZE", tuning.stable_workgroup_size)
+}
+
+fn summing<P>(entry_point: &'static str, storage: Storage) -> Kernel<P> {
+    reading(entry_point, storage)
+        .flag("PACKED", storage.packing != Packing::Apart)
+        .flag("WHOLE_WORDS", storage.packing == Packing::WholeWords)
+}
+
+/// A thread takes `quads` quads of a dense matrix's columns.
+pub(crate) fn histogram_slices(tuning: &Tuning, storage: Storage, quads: u32) -> Kernel<SliceParams> {
+    summing("histogram_slices", storage)
+        .flag("WIDE_LOADS", tuning.wide_loads)
+        .constant("WORKGROUP_SIZE", tuning.slice_workgroup_size)
+        .constant("QUADS", if storage.sparse { 1 } else { quads })
+}
+
+pub(crate) fn merge_slices(tuning: &Tuning) -> Kernel<MergeParams> {
+    Kernel::new("merge_slices")
+        .flag("WIDE_LOADS", tuning.wide_loads)
+        .constant("WORKGROUP_SIZE", tuning.workgroup_size)
+}
+
+pub(crate) fn histogram_windows(tuning: &Tuning, storage: Storage) -> Kernel<WindowParams> {
+    summing("histogram_windows", storage)
+        .flag("ATOMICS_64", tuning.atomics_64)
+        .flag("WINDOW_ATOMICS_64", tuning.window_atomics_64)
+        .constant("WORKGROUP_SIZE", tuning.window_workgroup_size)
+        .constant("WINDOW_BINS", tuning.window_bins)
+}
+
+/// `aligned` says that histograms start on multiples of 16 bytes, as entries of their buffers.
+fn on_entries<P>(entry_point: &'static str, tuning: &Tuning, aligned: bool) -> Kernel<P> {
+    Kernel::new(entry_point).flag("ALIGNED", aligned).flag("WIDE_LOADS", aligned && tuning.wide_loads)
+}
+
+pub(crate) fn subtract(tuning: &Tuning, aligned: bool) -> Kernel<SubtractParams> {
+    on_entries("subtract", tuning, aligned)
+        .constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
+        .constant("ITEMS", tuning.stream_items)
+}
+
+pub(crate) fn search(tuning: &Tuning, aligned: bool, parts: bool, presummed: bool) -> Kernel<SearchParams> {
+    on_entries("search", tuning, aligned)
+        .flag("PARTS", parts)
+        .flag("PRESUMMED", presummed)
+        .constant("WORKGROUP_SIZE", tuning.search_workgroup_size)
+}
+
+pub(crate) fn search_parts(tuning: &Tuning, aligned: bool) -> Kernel<PartsParams> {
+    on_entries("search_parts", tuning, aligned)
+}
+
+pub(crate) fn search_presum(tuning: &Tuning, aligned: bool) -> Kernel<PresumParams> {
+    on_entries("search_presum", tuning, aligned).constant("WORKGROUP_SIZE", tuning.workgroup_size)
+}

@@ -1,0 +1,70 @@
+//! Sharing a node's bins among the threads of the search. `shaders/search.wgsl` defines the terms.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{gpu::Tuning, tree::plan::MAX_TURNS};
+
+/// Past this many segments of a node they get longer, so that their table stays small.
+const MANY_SEGMENTS: u32 = 1 << 16;
+
+/// A thread's loops turn at most this often for each bin of its segment, and this often besides in a round.
+const BIN_TURNS: u64 = 5;
+const ROUND_TURNS: u64 = 32;
+const MAX_SEGMENT_BINS: u32 = 8192;
+
+/// As in `shaders/shared/histogram_entries.wgsl`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Segment {
+    feature: u32,
+    first_bin: u32,
+    end_bin: u32,
+    first_sibling: u32,
+    end_sibling: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Division {
+    pub parts: u32,
+    pub rounds: u32,
+    pub most_siblings: u32,
+    /// Some feature is too wide for one round, so a dispatch before the search sums the segments.
+    pub presummed: bool,
+}
+
+pub(super) fn divide(cut_ptrs: &[u32], tuning: &Tuning) -> (Vec<Segment>, Division) {
+    let threads = tuning.search_workgroup_size;
+    let presummed = cut_ptrs.windows(2).any(|cuts| cuts[1] - cuts[0] > threads * MAX_SEGMENT_BINS);
+    let usual_len = tuning.segment_bins.max(cut_ptrs[cut_ptrs.len() - 1] / MANY_SEGMENTS);
+    let (mut segments, mut longest, mut most_siblings) = (Vec::new(), 0, 0);
+    for (feature, cuts) in (0..).zip(cut_ptrs.windows(2)) {
+        let width = cuts[1] - cuts[0];
+        // A presummed thread loops over its feature's segments too, so the square root is the least work.
+        let len = usual_len.max(if presummed { width.isqrt() } else { width.div_ceil(threads) });
+        let (siblings, mut first_sibling) = (width.div_ceil(len), segments.len() as u32);
+        while !presummed && first_sibling % threads + siblings > threads {
+            segments.push(Segment {
+                feature,
+                first_bin: 0,
+                end_bin: 0,
+                first_sibling,
+                end_sibling: first_sibling + 1,
+            });
+            first_sibling += 1;
+        }
+        segments.extend((cuts[0]..cuts[1]).step_by(len as usize).map(|first_bin| Segment {
+            feature,
+            first_bin,
+            end_bin: cuts[1].min(first_bin + len),
+            first_sibling,
+            end_sibling: first_sibling + siblings,
+        }));
+        (longest, most_siblings) = (longest.max(len.min(width)), most_siblings.max(siblings));
+    }
+    let round_turns =
+        BIN_TURNS * u64::from(longest.max(if presummed { most_siblings } else { 0 })) + ROUND_TURNS;
+    let most_rounds = ((MAX_TURNS / round_turns) as u32).clamp(1, tuning.search_rounds);
+    let all_rounds = (segments.len() as u32).div_ceil(threads).max(1);
+    let parts = all_rounds.div_ceil(most_rounds);
+    (segments, Division { parts, rounds: all_rounds.div_ceil(parts), most_siblings, presummed })
+}

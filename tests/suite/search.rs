@@ -1,0 +1,86 @@
+//! The search scores exactly only the splits that native floats cannot rule out. These histograms are
+//! made to mislead that estimate.
+
+use std::sync::OnceLock;
+
+use proptest::prelude::*;
+use ringfold::{
+    AdapterClass, Gpu,
+    oracle::{
+        mix,
+        scene::{Layout, Scene},
+    },
+    tree::{Gradients, SplitOptions, SplitSearch},
+};
+
+use crate::support::*;
+
+const NODES: u64 = 24;
+const FEATURES: usize = 12;
+const BINS: usize = 20;
+
+fn devices() -> &'static [Gpu; 2] {
+    static DEVICES: OnceLock<[Gpu; 2]> = OnceLock::new();
+    DEVICES.get_or_init(|| {
+        [AdapterClass::Software, AdapterClass::Hardware].map(|class| builder().class(class).open().unwrap())
+    })
+}
+
+/// All features are copies of one, but for a few units, so that their gains differ only in the last bits.
+fn near_ties(seed: u64, [gradient_bits, hessian_bits, jitter_bits]: [u32; 3], offset: bool) -> Vec<i64> {
+    let draw = |key: usize, bits: u32| (mix(seed ^ mix(key as u64)) >> 1 >> (63 - bits)) as i64;
+    // A common part makes the parent's score large, and the gain a difference of close numbers.
+    let entry = |bin: usize| match draw(bin, 2) {
+        0 => [0, 0],
+        _ if offset => [(1 << gradient_bits) + draw(100 + bin, gradient_bits / 2), 1 << hessian_bits],
+        _ => [draw(100 + bin, gradient_bits + 1) - (1 << gradient_bits), draw(200 + bin, hessian_bits)],
+    };
+    let mut sums = Vec::new();
+    for feature in 0..FEATURES {
+        let mut entries: Vec<_> = (0..BINS).map(entry).collect();
+        let (place, moved) = (draw(300 + feature, 4) as usize, draw(400 + feature, jitter_bits));
+        entries[place][0] += moved;
+        entries[BINS - 1][0] -= moved;
+        sums.extend(entries.as_flattened());
+    }
+    // The entry after the last bin stands for the missing values.
+    sums.extend([0, 1].map(|part| (0..=BINS).map(|bin| entry(bin)[part]).sum::<i64>()));
+    sums
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn the_estimate_never_rules_out_the_best_split(
+        (seed, offset) in (any::<u64>(), any::<bool>()),
+        bits in [0u32..56, 0u32..56, 0u32..34],
+        // The largest gradient and hessian, as powers of two. They set the units.
+        powers in prop_oneof![[-3i32..3, -3i32..3], [-70i32..40, -70i32..60]],
+        // Each option is 0, or about the size of what it is compared with.
+        shares in prop::array::uniform4(prop::sample::select(&[0.0, 0.0, 1e-7, 0.5, 1.0, 4.0][..])),
+    ) {
+        let scene = Scene::new(1, &[BINS as u32; FEATURES], 0, 0);
+        let sums: Vec<_> = (0..NODES).flat_map(|node| near_ties(seed ^ node, bits, offset)).collect();
+        for gpu in devices() {
+            let mut gradients = Gradients::new(gpu.upload(&[powers.map(|power| 2f32.powi(power))])?)?;
+            gpu.submit(|encoder| gradients.record_local_scale(encoder))?;
+            let units = gradients.units()?;
+            let [gradient, hessian] = [0, 1].map(|part| units[part] * 2f64.powi(bits[part] as i32));
+            let sizes = [gradient, hessian, hessian, (gradient * gradient / hessian).min(1e30)];
+            let rule = [0, 1, 2, 3].map(|option| (shares[option] * sizes[option]) as f32);
+            let options = SplitOptions::default().l1(rule[0]).l2(rule[1]).min_child_weight(rule[2]).min_gain(rule[3]);
+
+            let mut search = SplitSearch::new(&scene.upload(gpu, Layout::Dense, 8)?, options)?;
+            let (histograms, mut splits, mut weights) = (gpu.upload(&sums)?, gpu.zeros(NODES as usize)?, gpu.zeros(2 * NODES as usize)?);
+            gpu.submit(|encoder| search.record(encoder, &gradients, &histograms, None, &mut splits, &mut weights))?;
+            let nodes = sums.chunks(sums.len() / NODES as usize);
+            let expected: Vec<_> = nodes.map(|sums| scene.best_split(sums, units, rule, |_| true).0).collect();
+            match gpu.synchronize() {
+                Ok(()) => prop_assert_eq!(splits.to_vec()?, expected),
+                // Only sums this large against their hessians can overflow a score or a weight.
+                Err(error) => prop_assert!(gradient.max(1.0) * gradient / units[1] > 1e33, "{error}"),
+            }
+        }
+    }
+}
