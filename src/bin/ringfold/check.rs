@@ -12,7 +12,7 @@ use ringfold::{
     },
 };
 
-use crate::{info, say};
+use crate::{device::Tuned, info, say};
 
 const RANKS: usize = 3;
 
@@ -148,9 +148,9 @@ fn checks(gpu: &Gpu) -> Vec<Check<'_>> {
     all
 }
 
-pub fn run(gpu: &Gpu) -> Result<()> {
+pub fn run(gpu: &Gpu, tuned: &Tuned) -> Result<()> {
     let started = Instant::now();
-    info::describe(gpu)?;
+    info::describe(gpu, tuned)?;
     let checks = checks(gpu);
     let bar = ProgressBar::new(checks.len() as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").map_err(Error::other)?);

@@ -1,8 +1,27 @@
 //! `ringfold info`.
 
-use ringfold::{ElementType, Gpu, Result};
+use clap::Args;
+use ringfold::{ElementType, Gpu, Result, internals};
 
-use crate::say;
+use crate::{
+    device::{Device, Tuned},
+    say,
+};
+
+#[derive(Args)]
+pub struct Options {
+    /// List the settings that `--tune` can change. They may differ in another version.
+    #[arg(long)]
+    tuning: bool,
+    #[command(flatten)]
+    device: Device,
+}
+
+impl Options {
+    pub fn run(&self) -> Result<()> {
+        self.device.for_each(|gpu, tuned| if self.tuning { list_settings(gpu) } else { describe(gpu, tuned) })
+    }
+}
 
 pub fn adapter_line(gpu: &Gpu) -> String {
     let info = gpu.device().adapter_info();
@@ -14,7 +33,7 @@ pub fn adapter_line(gpu: &Gpu) -> String {
     .into()
 }
 
-pub fn describe(gpu: &Gpu) -> Result<()> {
+pub fn describe(gpu: &Gpu, tuned: &Tuned) -> Result<()> {
     let types = |native| {
         ElementType::ALL
             .iter()
@@ -31,7 +50,7 @@ pub fn describe(gpu: &Gpu) -> Result<()> {
             format!("{} on {} {}", env!("CARGO_PKG_VERSION"), std::env::consts::OS, std::env::consts::ARCH),
         ),
         ("adapter", adapter_line(gpu)),
-        ("kernel shapes", format!("{:?}", gpu.class())),
+        ("kernel shapes", format!("{:?}{tuned}", gpu.class())),
         ("features", if features.is_empty() { "none".into() } else { features.join(" ") }),
         ("native types", types(true)),
         ("on u32 words", types(false)),
@@ -42,6 +61,12 @@ pub fn describe(gpu: &Gpu) -> Result<()> {
     lines.iter().try_for_each(|(name, value)| say(format!("{name:<16} {value}")))
 }
 
-pub fn run() -> Result<()> {
-    describe(&Gpu::open()?)
+fn list_settings(gpu: &Gpu) -> Result<()> {
+    say(format!("# {}\n{:<10} {:<22} {:>6}  allowed", adapter_line(gpu), "# scope", "name", "value"))?;
+    internals::settings(gpu).iter().try_for_each(
+        |internals::Setting { scope, name, meaning, value, allowed }| {
+            let allowed: Vec<_> = allowed.iter().map(u32::to_string).collect();
+            say(format!("{scope:<10} {name:<22} {value:>6}  {}\n#{:10}{meaning}", allowed.join(","), ""))
+        },
+    )
 }

@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod device;
 mod info;
+mod kernel;
 
 use std::{io::Write, process::ExitCode};
 
@@ -15,9 +16,11 @@ use ringfold::{Error, Result};
 #[command(version)]
 enum Command {
     /// Show the adapter that ringfold would use, and what it offers.
-    Info,
+    Info(info::Options),
     /// Run every kernel and collective on this adapter against host results.
     Check(device::Device),
+    /// Print a kernel's assembled WGSL, or list the kernels.
+    Kernel(kernel::Options),
     /// Time a collective or a kernel, and check its results.
     #[command(subcommand)]
     Bench(Box<bench::Bench>),
@@ -31,8 +34,9 @@ fn say(line: impl std::fmt::Display) -> Result<()> {
 fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("ringfold=warn")).init();
     let outcome = match Command::parse() {
-        Command::Info => info::run(),
-        Command::Check(device) => device.open().and_then(|gpu| check::run(&gpu)),
+        Command::Info(options) => options.run(),
+        Command::Kernel(options) => options.run(),
+        Command::Check(device) => device.for_each(check::run),
         Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(

@@ -17,7 +17,11 @@ use super::{
     sweep::{Sweep, parse_size},
     verdict,
 };
-use crate::{info::adapter_line, say};
+use crate::{
+    device::{Device, Tuned},
+    info::adapter_line,
+    say,
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Memory {
@@ -69,6 +73,8 @@ pub struct Options {
     #[arg(short, long, default_value_t = 0)]
     root: usize,
     #[command(flatten)]
+    device: Device,
+    #[command(flatten)]
     sweep: Sweep,
 }
 
@@ -99,12 +105,21 @@ impl Options {
         self.sweep.sizes().and(self.sweep.pairs(collective.reduces()))?;
         let job = self.segment.into_iter().fold(Job::new(), Job::segment_bytes);
         let job = self.short.into_iter().fold(job, Job::short_bytes);
-        launch::run(&job, self.transport, self.ranks, |comm| self.rank_main(comm, collective))
+        let tunings = self.device.combinations()?;
+        launch::run(&job, self.transport, self.ranks, |comm| {
+            let mut plot = Plot::default();
+            tunings.iter().try_for_each(|tuned| self.rank_main(comm, collective, tuned, &mut plot))
+        })
     }
 
-    fn rank_main(&self, comm: &Communicator, collective: Collective) -> Result<()> {
-        let gpu =
-            (self.memory == Memory::Device).then(|| Gpu::for_local_rank(comm.local_rank())).transpose()?;
+    fn rank_main(
+        &self,
+        comm: &Communicator,
+        collective: Collective,
+        tuned: &Tuned,
+        plot: &mut Plot,
+    ) -> Result<()> {
+        let gpu = (self.memory == Memory::Device).then(|| tuned.open(comm.local_rank())).transpose()?;
         if self.bind {
             launch::bind(comm.local_rank())?;
         }
@@ -118,10 +133,10 @@ impl Options {
             name(self.memory)
         );
         if leads && !self.sweep.repeats.json {
-            print_heading(&title, gpu.as_ref())?;
+            print_heading(&format!("{title}{tuned}"), gpu.as_ref())?;
         }
 
-        let (mut plot, mut wrong) = (Plot::default(), 0);
+        let mut wrong = 0;
         for (element, op) in self.sweep.pairs(collective.reduces())? {
             for size in self.sweep.sizes()? {
                 let count = size / element.size() / parts(collective, ranks);
@@ -140,7 +155,7 @@ impl Options {
                 } else {
                     -1
                 };
-                plot.add(format!("{element} {op}"), bytes, main.busbw);
+                plot.add(format!("{element} {op}{tuned}"), bytes, main.busbw);
                 if leads && self.sweep.repeats.json {
                     say(json!({
                         "collective": collective.to_string(), "ranks": ranks, "transport": name(self.transport), "memory": name(self.memory),
@@ -148,6 +163,7 @@ impl Options {
                         "bytes": bytes, "count": count, "type": element.to_string(), "op": op, "root": root,
                         "time_us": main.time_us, "algbw": main.algbw, "busbw": main.busbw, "wrong": both_wrong,
                         "in_place": collective.is_in_place(), "out_of_place_time_us": into.map(|figures| figures.time_us),
+                        "tune": tuned.json(),
                     }))?;
                 } else if leads {
                     let [apart, in_place] =

@@ -1,12 +1,13 @@
 //! `ringfold bench`.
 
 mod collective;
-mod kernel;
+mod fold;
 mod launch;
 mod plot;
 mod room;
 mod sweep;
 mod timer;
+mod tree;
 
 use clap::Subcommand;
 use ringfold::{Error, Result, oracle::trial::Collective};
@@ -31,11 +32,13 @@ pub enum Bench {
     #[command(aliases = ["allgatherv", "all_gather_v"])]
     AllGatherV(collective::Options),
     /// dst = op(dst, src), beside a device copy.
-    Fold(kernel::FoldOptions),
+    Fold(fold::Options),
     /// Both partition kernels, beside one atomic a row.
-    Partition(kernel::TreeOptions),
+    Partition(tree::Options),
     /// A level's histograms, and the whole level.
-    Histogram(kernel::TreeOptions),
+    Histogram(tree::Options),
+    /// The split search of a level, and of as many empty nodes.
+    Search(tree::Options),
 }
 
 impl Bench {
@@ -50,6 +53,7 @@ impl Bench {
             Self::Fold(options) => options.run(),
             Self::Partition(options) => options.partition(),
             Self::Histogram(options) => options.histogram(),
+            Self::Search(options) => options.search(),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use ringfold::{DeviceBuffer, Gpu, Result, wgpu};
 
 use super::{median, sweep::Repeats};
+use crate::{device::Tuned, info::adapter_line, say};
 
 pub struct Timer<'a> {
     gpu: &'a Gpu,
@@ -39,6 +40,13 @@ impl<'a> Timer<'a> {
 
     pub fn name(&self) -> &'static str {
         if self.timestamps.is_some() { "timestamp queries" } else { "host clock" }
+    }
+
+    pub fn print_heading(&self, tuned: &Tuned, columns: &str) -> Result<()> {
+        if self.repeats.json {
+            return Ok(());
+        }
+        say(format!("# {}\n# times from {}{tuned}\n#{columns}", adapter_line(self.gpu), self.name()))
     }
 
     /// The median time in seconds of what `record` records. `reset` runs before each, untimed.
