@@ -49,7 +49,8 @@ impl Settings {
 
 pub struct Booster {
     gpu: Gpu,
-    device: DeviceCommunicator,
+    /// `None` for a rank that is alone, whose whole tree then goes in one submission.
+    device: Option<DeviceCommunicator>,
     settings: Settings,
     objective: SquaredError,
     builder: HistogramBuilder,
@@ -90,7 +91,7 @@ impl Booster {
         ranges.view_mut(1..2)?.write(&[rows.root()])?;
         Ok(Self {
             gpu: gpu.clone(),
-            device: comm.device(gpu),
+            device: (comm.size() > 1).then(|| comm.device(gpu)),
             // Inside `submit`, wgpu's complaints come back as errors.
             objective: gpu.submit(|_| Ok(SquaredError::new(gpu, &predictions, &labels, &gradients)))?,
             search: SplitSearch::new(matrix, settings.options)?,
@@ -113,16 +114,20 @@ impl Booster {
 
     /// Grows one tree, and adds it to the predictions.
     pub fn round(&mut self) -> Result<()> {
-        self.gpu.submit(|encoder| {
+        self.gpu.clone().submit(|encoder| {
             self.objective.record(encoder);
-            self.rows.record_reset(encoder)
-        })?;
-        self.gradients.share_scale(|words, op| self.device.all_reduce(words, op))?;
-        (0..self.settings.max_depth).try_for_each(|depth| self.grow_level(1 << depth))?;
+            self.rows.record_reset(encoder)?;
+            match &mut self.device {
+                None => self.gradients.record_local_scale(encoder)?,
+                Some(device) => {
+                    submit_so_far(&self.gpu, encoder);
+                    self.gradients.share_scale(|words, op| device.all_reduce(words, op))?;
+                }
+            }
+            (0..self.settings.max_depth).try_for_each(|depth| self.grow_level(encoder, 1 << depth))?;
 
-        let leaves = 1 << self.settings.max_depth..;
-        let (ranges, weights) = (self.ranges.view(leaves.clone())?, self.weights.view(leaves)?);
-        self.gpu.submit(|encoder| {
+            let leaves = 1 << self.settings.max_depth..;
+            let (ranges, weights) = (self.ranges.view(leaves.clone())?, self.weights.view(leaves)?);
             self.leaves.record_add(
                 encoder,
                 &self.rows,
@@ -135,51 +140,50 @@ impl Booster {
     }
 
     /// Splits the level that has `count` nodes.
-    pub fn grow_level(&mut self, count: usize) -> Result<()> {
+    fn grow_level(&mut self, encoder: &mut CommandEncoder, count: usize) -> Result<()> {
         if count > 1 && count <= self.batch {
-            self.search_by_subtraction(count / 2..count)?;
+            self.search_by_subtraction(encoder, count / 2..count)?;
         } else {
             for first in (count..2 * count).step_by(self.batch) {
-                self.search_directly(first..(first + self.batch).min(2 * count))?;
+                self.search_directly(encoder, first..(first + self.batch).min(2 * count))?;
             }
         }
         let (level, children) = self.ranges.view_mut(count..4 * count)?.split_at(count)?;
         let nodes = NodeSplits::device(&level, self.splits.view(count..2 * count)?, None);
-        self.gpu.submit(|encoder| self.partitioner.record(encoder, &mut self.rows, nodes, children))
+        self.partitioner.record(encoder, &mut self.rows, nodes, children)
     }
 
-    fn search_directly(&mut self, nodes: Range<usize>) -> Result<()> {
-        let (gpu, ranges) = (self.gpu.clone(), self.ranges.view(nodes.clone())?);
+    fn search_directly(&mut self, encoder: &mut CommandEncoder, nodes: Range<usize>) -> Result<()> {
+        let ranges = self.ranges.view(nodes.clone())?;
         let mut histograms = self.histograms.view_mut(..nodes.len() * self.builder.node_len())?;
-        gpu.submit(|encoder| {
-            self.builder.record(encoder, &self.rows, &self.gradients, ranges, &mut histograms)
-        })?;
-        self.device.all_reduce(histograms, ReduceOp::Sum)?;
-        gpu.submit(|encoder| self.record_search(encoder, nodes))
+        self.builder.record(encoder, &self.rows, &self.gradients, ranges, &mut histograms)?;
+        if let Some(device) = &mut self.device {
+            submit_so_far(&self.gpu, encoder);
+            device.all_reduce(histograms, ReduceOp::Sum)?;
+        }
+        self.record_search(encoder, nodes)
     }
 
     /// Sums and all-reduces only the lighter child of each of `parents`.
-    fn search_by_subtraction(&mut self, parents: Range<usize>) -> Result<()> {
+    fn search_by_subtraction(&mut self, encoder: &mut CommandEncoder, parents: Range<usize>) -> Result<()> {
         std::mem::swap(&mut self.parents, &mut self.histograms);
-        let (gpu, nodes, len) =
-            (self.gpu.clone(), 2 * parents.start..2 * parents.end, parents.len() * self.builder.node_len());
-        let (children, splits) = (self.ranges.view(nodes.clone())?, self.splits.view(parents.clone())?);
+        let (nodes, len) = (2 * parents.start..2 * parents.end, parents.len() * self.builder.node_len());
+        let (children, splits) = (self.ranges.view(nodes.clone())?, self.splits.view(parents)?);
         let mut lighter = self.lighter.view_mut(..len)?;
-        gpu.submit(|encoder| {
-            self.builder.record_lighter(encoder, &self.rows, &self.gradients, children, splits, &mut lighter)
-        })?;
-        self.device.all_reduce(lighter, ReduceOp::Sum)?;
-        gpu.submit(|encoder| {
-            let (splits, both) = (self.splits.view(parents)?, self.histograms.view_mut(..2 * len)?);
-            self.builder.record_children(
-                encoder,
-                splits,
-                self.parents.view(..len)?,
-                self.lighter.view(..len)?,
-                both,
-            )?;
-            self.record_search(encoder, nodes)
-        })
+        self.builder.record_lighter(encoder, &self.rows, &self.gradients, children, splits, &mut lighter)?;
+        if let Some(device) = &mut self.device {
+            submit_so_far(&self.gpu, encoder);
+            device.all_reduce(lighter, ReduceOp::Sum)?;
+        }
+        let (parents, lighter) = (self.parents.view(..len)?, self.lighter.view(..len)?);
+        self.builder.record_children(
+            encoder,
+            splits,
+            parents,
+            lighter,
+            self.histograms.view_mut(..2 * len)?,
+        )?;
+        self.record_search(encoder, nodes)
     }
 
     fn record_search(&mut self, encoder: &mut CommandEncoder, nodes: Range<usize>) -> Result<()> {
@@ -187,6 +191,12 @@ impl Booster {
         let weights = self.weights.view_mut(2 * nodes.start..2 * nodes.end)?;
         self.search.record(encoder, &self.gradients, histograms, None, self.splits.view_mut(nodes)?, weights)
     }
+}
+
+/// A collective sees only submitted work.
+fn submit_so_far(gpu: &Gpu, encoder: &mut CommandEncoder) {
+    let recorded = std::mem::replace(encoder, gpu.device().create_command_encoder(&Default::default()));
+    gpu.queue().submit([recorded.finish()]);
 }
 
 /// The root mean squared error over all ranks' rows.

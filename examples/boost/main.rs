@@ -30,14 +30,13 @@ fn main() -> ExitCode {
         for round in 1..=settings.rounds {
             let started = Instant::now();
             booster.round()?;
+            gpu.synchronize()?;
+            let milliseconds = started.elapsed().as_secs_f64() * 1e3;
             let error = rmse(comm, &booster.predictions.to_vec()?, labels)?;
             let splits = booster.splits.view(1..)?.to_vec()?.iter().filter(|split| !split.is_none()).count();
             if leads {
                 bar.suspend(|| {
-                    println!(
-                        "round {round:>3}  rmse {error:<12.6} {splits:>4} splits {:>8.1} ms",
-                        started.elapsed().as_secs_f64() * 1e3
-                    )
+                    println!("round {round:>3}  rmse {error:<12.6} {splits:>4} splits {milliseconds:>8.1} ms")
                 });
             }
             bar.inc(1);
