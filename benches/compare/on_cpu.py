@@ -13,6 +13,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import model
 import runs
+import trees
 from report import Target, figure, splice, table, targets
 from runs import KIB, MIB, Contender, Times, run, size_name
 
@@ -65,13 +66,11 @@ def all_reduces(times: Times, drivers: dict[str, dict[str, str]], ranks: int, el
             times.contend(f"{name}, {label}", contender, ranks, element, [size])
 
 
-def kernels(times: Times, drivers: dict[str, dict[str, str]]) -> None:
-    """The partition and the fold, each with its baseline."""
+def folds(times: Times, drivers: dict[str, dict[str, str]]) -> None:
+    """The fold, and a copy of as many bytes."""
     for label, driver in drivers.items():
         bench = [BINARY, "bench"]
         quick = ["-n", 3, "-w", 1, "--json"]
-        for line in run([*bench, "partition", "--rows", "4M", "--depth", "0,10", *quick], driver):
-            times.add(line["time_us"], label, line["kernel"], line["depth"], line["nodes"])
         for element in ("i64", "f32"):
             (line,) = run([*bench, "fold", "-b", "32M", "-d", element, *quick], driver)
             times.add(line["time_us"], label, "fold", element)
@@ -79,7 +78,7 @@ def kernels(times: Times, drivers: dict[str, dict[str, str]]) -> None:
 
 
 def goals(old: str, new: str) -> Iterator[Target]:
-    """The project's speed targets. `old` and `new` are the two lavapipes."""
+    """The collectives' speed targets. `old` and `new` are the two lavapipes."""
 
     def all_reduce(ours: str, theirs: str, size: int, factor: float, on: str = "") -> Target:
         work = f"{ours.removeprefix('ringfold, ')}{on}, {size_name(size)}"
@@ -91,15 +90,10 @@ def goals(old: str, new: str) -> Iterator[Target]:
     yield from (all_reduce(TCP, peer, size, 1.5) for peer in ("Gloo", "XGBoost") for size in SIZES)
     yield from (all_reduce(OVER_MPI, MPI_SHARED, size, 1) for size in SIZES[3:])
     yield all_reduce(WGSL, NAIVE, 32 * MIB, 1.3, f", {new}")
-    for label, factor in ((new, 4), (old, 1.25)):
+    for label in (new, old):
         yield all_reduce(HOST_FOLD, NAIVE, 32 * MIB, 2.5, f", {label}")
         small = all_reduce(WGSL, FLOOR, 4 * KIB, 0.5, f", {label}")
         yield Target(small.work, FLOOR, small.ours, (f"{FLOOR}, {label}", 1, "i64", 4 * KIB), 0.5)
-        atomic, baseline = (label, "atomic", 0, 1), (label, "atomic-a-row", 0, 1)
-        yield Target(f"Atomic partition, {label}", "one atomic a row", atomic, baseline, factor)
-        yield Target(f"Stable partition, {label}", "atomic", (label, "stable", 0, 1), atomic, 2 / 3)
-        many, one = (label, "atomic", 10, 1024), (label, "atomic", 10, 1)
-        yield Target(f"Partition of 1,024 nodes, {label}", "1 node", many, one, 2 / 3)
 
 
 def times_table(times: Times, names: list[str], sizes: list[int]) -> str:
@@ -134,21 +128,39 @@ def first_match(pattern: str, command: list[str], variables: dict[str, str]) -> 
     return str(re.findall(pattern, output)[0])
 
 
-def main() -> None:
-    """Measure, and rewrite the figures."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("drivers", nargs=2, help="the driver files of the old and the new lavapipe")
-    parser.add_argument("--rounds", type=int, default=7, choices=range(1, 100), metavar="N")
-    arguments = parser.parse_args()
-    chosen = [{"VK_ICD_FILENAMES": file} for file in arguments.drivers]
-    drivers = {"lavapipe " + first_match(r"Mesa (\d+)", [BINARY, "info"], d): d for d in chosen}
-    old, new = drivers
+def counted(rounds: int) -> Iterator[int]:
+    """The rounds' indices, with a line of progress for each."""
+    for index in range(rounds):
+        print(f"round {index + 1} of {rounds}", file=sys.stderr)
+        yield index
 
-    times = Times()
-    for index in range(arguments.rounds):
-        print(f"round {index + 1} of {arguments.rounds}", file=sys.stderr)
+
+def machine(rounds: int) -> str:
+    """The start of a sentence that says where figures come from."""
+    name = first_match(r"Model name: +(.*)", ["lscpu"], {})
+    return f"Measured on {len(os.sched_getaffinity(0))} cores of {name}, in {rounds} rounds, beside"
+
+
+def tree_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict[str, str]:
+    """Measure the tree kernels."""
+    times, (old, new) = Times(), drivers
+    for _ in counted(rounds):
+        for label, driver in drivers.items():
+            trees.kernels(times, label, driver)
+        trees.rounds(times, drivers[new])
+    setting = f"{machine(rounds)} XGBoost {version('xgboost-cpu')} with a thread for each core."
+    return {
+        "trees": f"{setting}\n\n{targets(times, trees.goals(old, new))}",
+        "scaling": trees.scaling(drivers[new]),
+    }
+
+
+def collective_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict[str, str]:
+    """Measure the collectives, and draw their plots."""
+    times, (old, new) = Times(), drivers
+    for index in counted(rounds):
         all_reduces(times, drivers, *JOBS[0])
-        kernels(times, drivers)
+        folds(times, drivers)
         # The other jobs have no targets, and take every third round.
         for job in JOBS[1:] if index % 3 == 0 else []:
             all_reduces(times, drivers, *job)
@@ -158,7 +170,7 @@ def main() -> None:
     plot(times, on_host, SIZES, "All-reduce of i64 in host memory, 2 ranks", docs / "host.svg")
     title = "All-reduce of i64 device buffers, 2 ranks"
     plot(times, on_device, SIZES[1:], title, docs / "device.svg")
-    folds = [
+    fold_rows = [
         [label, figure(times(label, "copy"))]
         + [
             f"{figure(time)} ({1.5 * times(label, 'copy') / time:.0%})"
@@ -167,23 +179,35 @@ def main() -> None:
         for label in (new, old)
     ]
     setting = [
-        f"Measured on {cores} cores of {first_match(r'Model name: +(.*)', ['lscpu'], {})},",
-        f"in {arguments.rounds} rounds, beside Open MPI",
+        f"{machine(rounds)} Open MPI",
         first_match(r"\) (\S+)", ["mpirun", "--version"], {}) + ", Gloo",
         first_match(r"git(\d+)|$", ["dpkg-query", "-W", "libgloo-dev"], {}),
         f"and XGBoost {version('xgboost-cpu')}.",
     ]
     fitted = {THREADS: (16, 32 * MIB), TCP: (16, 32 * MIB), on_device[0]: (4 * KIB, 32 * MIB)}
-    sections = {
+    return {
         "setting": " ".join(setting),
         "targets": targets(times, goals(old, new)),
         "host": times_table(times, on_host, SIZES),
         "device": times_table(times, on_device, SIZES[1:]),
-        "fold": table(["32 MiB, µs", "Copy", "`i64` sum", "`f32` sum"], folds),
+        "fold": table(["32 MiB, µs", "Copy", "`i64` sum", "`f32` sum"], fold_rows),
         "model": model.checked(times, cores, fitted),
         "paper": model.on_paper(),
     }
-    splice(docs / "performance.md", sections)
+
+
+def main() -> None:
+    """Measure, and rewrite the figures."""
+    parts = {"trees": tree_sections, "collectives": collective_sections}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("drivers", nargs=2, help="the driver files of the old and the new lavapipe")
+    parser.add_argument("--rounds", type=int, default=7, choices=range(1, 100), metavar="N")
+    parser.add_argument("--only", choices=parts)
+    arguments = parser.parse_args()
+    chosen = [{"VK_ICD_FILENAMES": file} for file in arguments.drivers]
+    drivers = {"lavapipe " + first_match(r"Mesa (\d+)", [BINARY, "info"], d): d for d in chosen}
+    for part in [arguments.only] if arguments.only else parts:
+        splice(Path("docs/performance.md"), parts[part](drivers, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -1,66 +1,235 @@
-"""ringfold beside PyTorch, CUB and Gloo on an NVIDIA GPU. It needs only nvcc and PyTorch."""
+"""Check one adapter, time it beside its peers, tune it, and write a report to send in."""
 
 import argparse
-import subprocess
+import shutil
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from importlib.metadata import packages_distributions
+from importlib.util import find_spec
 from pathlib import Path
 
-from report import Target, splice, targets
-from runs import MIB, Times, run
+import sweeps
+from report import Target, figure, splice, table, targets
+from runs import MIB, Line, RunError, Times, boost_round, output_of, run, size_name, xgboost_round
 
-ROWS, FEATURES, FOLD, MESSAGE = 4 * MIB, 28, 256 * MIB, 64 * MIB
+FEATURES = 28
 TORCH = [sys.executable, "benches/peers/torch_cuda.py"]
+ELEMENTS = ["i64", "f32"]
 
 
-def one_round(times: Times, binary: str, cub: Path) -> None:
-    """Every contender once."""
-    bench = [binary, "bench"]
-    for element in ("i64", "f32"):
-        (fold,) = run([*bench, "fold", "-b", FOLD, "-d", element, "--json"])
-        times.add(fold["time_us"], "fold", element)
-        # A fold moves three bytes for every two that a copy moves.
-        times.add(1.5 * fold["copy_us"], "copy", element)
-        times.add(run([*TORCH, "add", element, FOLD])[0]["time_us"], "add", element)
-        (ours,) = run([*bench, "all-reduce", "--ranks", 2, "-b", MESSAGE, "-d", element, "--json"])
-        times.add(ours["time_us"], "all-reduce", element)
-        times.add(run([*TORCH, "all-reduce", element, MESSAGE])[0]["time_us"], "gloo", element)
-        times.add(run([*TORCH, "add", element, MESSAGE])[0]["transfer_us"], "transfer", element)
-    for line in run([*bench, "partition", "--rows", ROWS, "--depth", 0, "--json"]):
-        times.add(line["time_us"], line["kernel"])
-    times.add(run([cub, ROWS, FEATURES])[0]["time_us"], "cub")
+@dataclass
+class Survey:
+    """The measurements of one adapter. Each public method returns a section of the report."""
+
+    binary: Path
+    # Flags that choose the kernel shapes.
+    device: list[str]
+    cases: list[Path]
+    rounds: int
+    # Every size is a multiple of this.
+    unit: int
+    is_nvidia: bool
+    # When the sweeps must stop, by `time.monotonic`.
+    deadline: float
+    times: Times = field(default_factory=Times)
+    changed: dict[str, int] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+    def check(self) -> str:
+        """`ringfold check`."""
+        return f"```text\n{output_of([self.binary, 'check', *self.device])}```"
+
+    def kernels(self) -> str:
+        """The kernels with the default settings, beside a device copy and the CUDA peers."""
+        absent = self._absent_peers()
+        with tempfile.TemporaryDirectory() as folder:
+            cub = Path(folder, "cub")
+            if "CUB" not in absent:
+                options = ["-O3", "-std=c++17", "-arch=native"]
+                output_of(["nvcc", *options, "-o", cub, "benches/peers/cub_partition.cu"])
+            for _ in range(self.rounds):
+                self._time_ours("default", [])
+                self._time_copies()
+                if "CUB" not in absent:
+                    self.times.add(run([cub, 4 * self.unit, FEATURES])[0]["time_us"], "cub")
+            # PyTorch takes seconds to start, so it gets one round.
+            if "PyTorch" not in absent:
+                self._time_torch()
+        goals = [goal for goal in self._goals() if goal.theirs in self.times.rounds]
+        notes = [f"\n\n{peer} was not run, since {why}." for peer, why in absent.items()]
+        return targets(self.times, goals) + "".join(notes)
+
+    def training(self) -> str:
+        """A whole training on each case, beside XGBoost where that is installed."""
+        boost, rows = self.binary.parent / "examples" / "boost", []
+        cpu_only = "xgboost-cpu" in packages_distributions().get("xgboost", [])
+        device = "cuda" if self.is_nvidia and not cpu_only else "cpu"
+        for case in self.cases:
+            ours = boost_round(boost, case, flags=self.device)
+            theirs = (
+                figure(xgboost_round(case, device)) if find_spec("xgboost") else "not installed"
+            )
+            rows.append([f"`{case.stem}`", figure(ours), theirs])
+        return table(["A round, µs", "`boost`", f"XGBoost on `{device}`"], rows)
+
+    def sweep(self) -> str:
+        """Every setting in turn, with the best values so far."""
+        settings, rows = sweeps.settings(self.binary, self.device), []
+        for setting in settings:
+            values = {known.name: known.default for known in settings} | self.changed
+            rows.append([f"`{setting.name}`", str(setting.default), *self._tune(setting, values)])
+        return table(["Setting", "Default", "Best", "Time for each value, µs"], rows, words=4)
+
+    def best(self) -> str:
+        """The best settings together, beside the defaults."""
+        tune = sweeps.flags(self.changed)
+        if not tune:
+            return "No value was clearly faster than its default."
+        for _ in range(self.rounds):
+            self._time_ours("again", [])
+            self._time_ours("best", tune)
+        works = {goal.work: goal.ours[1:] for goal in self._goals()}
+        goals = [
+            Target(work, "the defaults", ("best", *key), ("again", *key), 0)
+            for work, key in works.items()
+        ]
+        return f"```text\n{' '.join(tune)}\n```\n\n{targets(self.times, goals)}"
+
+    def _tune(self, setting: sweeps.Setting, values: dict[str, int]) -> list[str]:
+        if "," not in setting.allowed:
+            return ["", "The device allows one value."]
+        if not sweeps.is_used(setting, values):
+            return ["", "The chosen kernel does not use it."]
+        if time.monotonic() > self.deadline:
+            return ["", "There was no time left."]
+        print(f"sweeping {setting.name}", file=sys.stderr)
+        try:
+            device = [*self.device, *sweeps.flags(self.changed)]
+            times = sweeps.sweep(self.binary, device, setting, 4 * self.unit)
+        except RunError as error:
+            self.failures.append(str(error))
+            return ["", "**It failed.**"]
+        best = sweeps.best(setting, times)
+        if best != setting.default:
+            self.changed[setting.name] = best
+        return [str(best), "; ".join(f"{value}: {figure(took)}" for value, took in times.items())]
+
+    def _absent_peers(self) -> dict[str, str]:
+        needs = {"CUB": ("nvcc", shutil.which("nvcc")), "PyTorch": ("it", find_spec("torch"))}
+        if not self.is_nvidia:
+            return dict.fromkeys(needs, "the adapter is not NVIDIA's")
+        return {
+            peer: f"{name} is not installed" for peer, (name, found) in needs.items() if not found
+        }
+
+    def _bench(self, words: str, tune: list[str]) -> list[Line]:
+        return run([self.binary, "bench", *words.split(), *self.device, *tune, "--json"])
+
+    def _time_ours(self, label: str, tune: list[str]) -> None:
+        for kernel, rows in [("histogram", 10 * self.unit), ("partition", 4 * self.unit)]:
+            for line in self._bench(f"{kernel} --rows {rows} --depth 0 -n 7", tune):
+                self.times.add(line["time_us"], label, line["kernel"])
+        for element in ELEMENTS:
+            (line,) = self._bench(f"fold -b {256 * self.unit} -d {element}", tune)
+            self.times.add(line["time_us"], label, "fold", element)
+            # A fold moves three bytes for every two that a copy moves.
+            self.times.add(1.5 * line["copy_us"], "copy", element)
+            (line,) = self._bench(f"all-reduce --ranks 2 -b {64 * self.unit} -d {element}", tune)
+            self.times.add(line["time_us"], label, "all-reduce", element)
+
+    def _time_copies(self) -> None:
+        # A row has its bins, a pair and an id.
+        (line,) = self._bench(f"fold -b {10 * self.unit * (FEATURES + 12)} -d i64", [])
+        self.times.add(line["copy_us"], "copy", "histogram")
+
+    def _time_torch(self) -> None:
+        for element in ELEMENTS:
+            (add,), (small,) = (run([*TORCH, "add", element, n * self.unit]) for n in (256, 64))
+            (gloo,) = run([*TORCH, "all-reduce", element, 64 * self.unit])
+            self.times.add(add["time_us"], "add", element)
+            self.times.add(small["transfer_us"], "transfer", element)
+            self.times.add(gloo["time_us"], "gloo", element)
+
+    def _goals(self) -> Iterator[Target]:
+        work = f"Histogram, {10 * self.unit:,} rows"
+        yield Target(
+            work, "a copy of its input", ("default", "histogram"), ("copy", "histogram"), 1 / 3
+        )
+        for kernel in ("atomic", "stable"):
+            work, ours = f"Partition, {kernel}, {4 * self.unit:,} rows", ("default", kernel)
+            yield Target(work, "CUB", ours, ("cub",), 1)
+            yield Target(work, "one atomic a row", ours, ("default", "atomic-a-row"), 0)
+        for element in ELEMENTS:
+            for kernel, units, theirs, against, factor in [
+                ("fold", 256, "copy", "a copy of as many bytes", 0.9),
+                ("fold", 256, "add", "`torch.add`", 0),
+                ("all-reduce", 64, "gloo", "Gloo on CUDA tensors", 1.5),
+                ("all-reduce", 64, "transfer", "one pinned transfer", 0),
+            ]:
+                work = f"{kernel.capitalize()}, {size_name(units * self.unit)}, `{element}`"
+                yield Target(work, against, ("default", kernel, element), (theirs, element), factor)
 
 
 def main() -> None:
-    """Measure, and rewrite the GPU figures."""
+    """Write the report, a section at a time, so that a run that is cut short still leaves one."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", help="a release build of ringfold")
+    parser.add_argument("binary", type=Path, help="a release build, with examples/boost beside it")
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N")
+    parser.add_argument("--minutes", type=float, default=8, help="start no sweep after this long")
+    parser.add_argument("--class", dest="shapes", choices=["software", "hardware"], type=str.lower)
+    parser.add_argument("--case", type=Path, action="append", help="train on this; it can repeat")
+    parser.add_argument("--report", type=Path, default=Path("target/gpu-report.md"))
     arguments = parser.parse_args()
-    info = subprocess.check_output([arguments.binary, "info"], text=True)
-    adapter = next(line for line in info.splitlines() if line.startswith("adapter"))
-    if "NVIDIA" not in adapter:
-        sys.exit(f"ringfold did not find an NVIDIA GPU through Vulkan: {adapter}")
+    device = ["--class", arguments.shapes] if arguments.shapes else []
+    info = output_of([arguments.binary, "info", *device])
+    adapter = next(line for line in info.splitlines() if line.startswith("adapter")).split(
+        maxsplit=1
+    )[1]
+    is_software = ", Cpu)" in adapter
+    cases = [
+        Path("cases/flights-missing.safetensors"),
+        *sorted(Path("target/cases").glob("*.safetensors")),
+    ]
+    survey = Survey(
+        binary=arguments.binary,
+        device=device,
+        cases=arguments.case or cases,
+        rounds=arguments.rounds,
+        unit=MIB // 64 if is_software else MIB,
+        is_nvidia="NVIDIA" in adapter,
+        deadline=time.monotonic() + 60 * arguments.minutes,
+    )
+    steps: dict[str, Callable[[], str]] = {
+        "Check": survey.check,
+        "Kernels": survey.kernels,
+        "Training": survey.training,
+        "Sweeps": survey.sweep,
+        "Best settings": survey.best,
+    }
+    sections = {"Adapter": f"```text\n{info}```"}
+    if is_software:
+        sections["Adapter"] += "\n\n**This is not a GPU.** The run is a rehearsal, at small sizes."
+    arguments.report.parent.mkdir(parents=True, exist_ok=True)
+    for title, step in steps.items():
+        print(f"== {title}", file=sys.stderr)
+        try:
+            sections[title] = step()
+        except (RunError, OSError) as error:
+            sections[title] = "**It failed.**"
+            survey.failures.append(str(error))
+        failures = {"Failures": "\n\n".join(f"```text\n{text}\n```" for text in survey.failures)}
+        parts = [f"## {name}\n\n{body}\n" for name, body in (sections | failures).items() if body]
+        arguments.report.write_text("\n".join(["# ringfold on one adapter\n", *parts]), "utf-8")
 
-    times = Times()
-    with tempfile.TemporaryDirectory() as folder:
-        cub, source = Path(folder, "cub"), "benches/peers/cub_partition.cu"
-        subprocess.run(["nvcc", "-O3", "-std=c++17", "-arch=native", "-o", cub, source], check=True)
-        for _ in range(arguments.rounds):
-            one_round(times, arguments.binary, cub)
-
-    goals = [Target(f"Partition, {k}", "CUB", (k,), ("cub",), 1) for k in ("atomic", "stable")]
-    for element in ("i64", "f32"):
-        for ours, work, theirs, against, factor in [
-            ("fold", "Fold, 256 MiB", "copy", "a copy of as many bytes", 0.9),
-            ("fold", "Fold, 256 MiB", "add", "`torch.add`", 0),
-            ("all-reduce", "All-reduce, 64 MiB", "gloo", "Gloo on CUDA tensors", 1.5),
-            ("all-reduce", "All-reduce, 64 MiB", "transfer", "one pinned transfer", 0),
-        ]:
-            name = f"{work}, `{element}`"
-            goals.append(Target(name, against, (ours, element), (theirs, element), factor))
-    measured = f"Measured on {adapter.removeprefix('adapter').strip()}."
-    splice(Path("docs/performance.md"), {"gpu": f"{measured}\n\n{targets(times, goals)}"})
+    print(f"The report is {arguments.report}.")
+    if survey.failures:
+        sys.exit(f"{len(survey.failures)} of its steps failed.")
+    if not is_software:
+        figures = f"Measured on {adapter}.\n\n{sections['Kernels']}\n\n{sections['Training']}"
+        splice(Path("docs/performance.md"), {"gpu": figures})
 
 
 if __name__ == "__main__":

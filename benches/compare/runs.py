@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -9,9 +11,11 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 KIB, MIB = 1 << 10, 1 << 20
+TIMEOUT_S = 900
 Line = dict[str, Any]
 Variables = dict[str, str]
 # Takes the ranks, the element type and the sizes.
@@ -25,28 +29,55 @@ def size_name(size: int) -> str:
     return f"{size // KIB} KiB" if size < MIB else f"{size // MIB} MiB"
 
 
-def run_together(command: Sequence[object], each: Sequence[Variables]) -> list[Line]:
-    """Run one process for each set of variables. Any failure or wrong result ends the run."""
+class RunError(Exception):
+    """A contender failed, or gave a wrong result."""
+
+
+def output_of(command: Sequence[object], each: Sequence[Variables] = ({},)) -> str:
+    """Run one process for each set of variables, and return what they print."""
     words = [str(word) for word in command]
     processes = [
         subprocess.Popen(words, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
         for variables in each
     ]
     try:
-        output = "".join(process.communicate(timeout=900)[0] for process in processes)
+        output = "".join(process.communicate(timeout=TIMEOUT_S)[0] for process in processes)
+    except subprocess.TimeoutExpired:
+        raise RunError(f"this took over {TIMEOUT_S} s: {shlex.join(words)}") from None
     finally:
         for process in processes:
             process.kill()
+    if any(process.returncode for process in processes):
+        raise RunError(f"this failed: {shlex.join(words)}\n{output}")
+    return output
+
+
+def run_together(command: Sequence[object], each: Sequence[Variables]) -> list[Line]:
+    """Run processes that print JSON lines, none of which may count a wrong result."""
+    output = output_of(command, each)
     lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    failed = any(process.returncode for process in processes)
-    if failed or not lines or any(line["wrong"] for line in lines):
-        sys.exit(f"this failed, or gave a wrong result: {' '.join(words)}\n{output}")
+    if not lines or any(line["wrong"] for line in lines):
+        raise RunError(f"this gave a wrong result: {shlex.join(map(str, command))}\n{output}")
     return lines
 
 
 def run(command: Sequence[object], variables: Variables | None = None) -> list[Line]:
     """Run one command that prints JSON lines."""
     return run_together(command, [variables or {}])
+
+
+def boost_round(
+    binary: object, case: Path, variables: Variables | None = None, flags: Sequence[str] = ()
+) -> float:
+    """The median round after the first, in microseconds. `boost` checks its own error."""
+    output = output_of([binary, case, "--ranks", 1, *flags], [variables or {}])
+    return 1e3 * statistics.median(map(float, re.findall(r"(\S+) ms$", output, re.MULTILINE)[1:]))
+
+
+def xgboost_round(case: Path, device: str) -> float:
+    """The same for XGBoost."""
+    (line,) = run([sys.executable, "benches/peers/xgboost_round.py", case, device])
+    return float(line["time_us"])
 
 
 def iterations(size: int) -> int:

@@ -90,6 +90,38 @@ fn kernels_are_timed_and_plotted() {
     std::fs::remove_file(plot).unwrap();
     assert_eq!(json("partition --rows 5000 --depth 0,3").len(), 6);
     assert_eq!(json("histogram --rows 5000 --features 3").len(), 6);
+    assert_eq!(json("search --rows 5000 --features 3 --depth 4").len(), 2);
+}
+
+#[test]
+fn the_listed_settings_can_be_swept() {
+    let (success, out, _) = ringfold("info --tuning --tune team_rows=16", &[]);
+    let rows: Vec<Vec<_>> = out.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert!(success && rows.iter().any(|row| row.starts_with(&["partition", "team_rows", "16"])), "{out}");
+
+    for bench in ["fold -b 4K -e 4K", "all-reduce --ranks 2 -b 4K -e 4K"] {
+        let lines = json(&format!("{bench} --tune fold_vectors=1,8 --tune Grid-Rows=1,2"));
+        let tuned: Vec<_> = lines.iter().map(|line| line["tune"].clone()).collect();
+        let expected = [(1, 1), (1, 2), (8, 1), (8, 2)]
+            .map(|(vectors, rows)| serde_json::json!({ "fold_vectors": vectors, "grid_rows": rows }));
+        assert_eq!(tuned, expected, "{bench}");
+    }
+}
+
+#[test]
+fn a_listed_kernel_is_printed_as_whole_wgsl() {
+    let (success, names, _) = ringfold("kernel --class hardware", &[]);
+    assert!(success);
+    for kernel in ["histogram_windows ", "search ", "fold_custom"] {
+        let name = names.lines().find(|name| name.starts_with(kernel)).expect(kernel);
+        let (success, text, err) = ringfold(&format!("kernel {name}"), &[]);
+        assert!(success && text.contains(&format!("shaders/{}.wgsl", kernel.trim())), "{name}: {err}");
+        assert_eq!(naga::front::wgsl::parse_str(&text).unwrap().entry_points.len(), 1);
+    }
+    for (name, message) in [("histogram", "histogram_windows"), ("reset_rows", "shaders/reset_rows.wgsl:")] {
+        let (success, _, err) = ringfold(&format!("kernel {name}"), &[]);
+        assert!(!success && err.contains(message), "{name}: {err}");
+    }
 }
 
 #[test]
@@ -107,6 +139,9 @@ fn bad_flags_say_what_is_wrong() {
         ("all-reduce --ranks 0", "--ranks"),
         ("broadcast --memory host -r 2", "root 2 is not among 2 ranks"),
         ("partition --rows 0", "--rows"),
+        ("fold --tune vectors=4", "fold_vectors"),
+        ("fold --tune fold_vectors=3", "one of [1, 2, 4"),
+        ("fold --tune grid_rows=1 --tune grid_rows=2", "twice"),
     ] {
         let (success, _, err) = ringfold(&format!("bench {flags}"), &[]);
         assert!(!success && err.contains(message), "{flags}: {err}");

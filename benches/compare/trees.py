@@ -1,0 +1,90 @@
+"""The tree kernels on the CPU, beside the last release and XGBoost."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from report import Target, figure, table
+from runs import MIB, RunError, Times, Variables, boost_round, run, xgboost_round
+
+BUILDS = {"ours": "target/release", "release": "target/peers/release"}
+RELEASE = "the release"
+# Each case's description, and how many times XGBoost's time a round may take.
+ROUNDS = {
+    "flights-full": ("depth 6, `flights-full`", 3),
+    "synthetic-large": ("depth 6, 1 Mi rows", 3),
+    "synthetic-deep": ("depth 12, 200,000 rows", 4),
+}
+SCALING_ROWS = [MIB, 3 * MIB, 10 * MIB]
+QUICK = ["-n", 5, "-w", 2, "--json"]
+
+
+def kernels(times: Times, label: str, driver: Variables) -> None:
+    """Each kernel of both builds, one straight after the other."""
+    for work in ["histogram --rows 1M --depth 0,6", "partition --rows 4M --depth 0,10"]:
+        for build, folder in BUILDS.items():
+            for line in run([f"{folder}/ringfold", "bench", *work.split(), *QUICK], driver):
+                times.add(
+                    line["time_us"], build, label, line["kernel"], line["depth"], line["nodes"]
+                )
+    digests = set()
+    for build, folder in BUILDS.items():
+        (line,) = run([f"{folder}/examples/search"], driver)
+        times.add(line["time_us"], build, label, "search")
+        digests.add(line["digest"])
+    if len(digests) > 1:
+        raise RunError(f"on {label}, the search and the release's chose different splits")
+    for line in run(
+        [f"{BUILDS['ours']}/ringfold", "bench", "search", "--depth", 8, *QUICK], driver
+    ):
+        times.add(line["time_us"], label, line["kernel"])
+
+
+def rounds(times: Times, driver: Variables) -> None:
+    """A boosting round on each large case."""
+    for name in ROUNDS:
+        case = Path("target/cases", f"{name}.safetensors")
+        times.add(boost_round(f"{BUILDS['ours']}/examples/boost", case, driver), "boost", name)
+        times.add(xgboost_round(case, "cpu"), "xgboost", name)
+
+
+def scaling(driver: Variables) -> str:
+    """The table of a whole level's time and memory as the rows grow."""
+    rows = []
+    for count in SCALING_ROWS:
+        flags = ["bench", "histogram", "--rows", count, "--depth", 6, "-n", 3, "-w", 1, "--json"]
+        ours, release = (
+            run([f"{folder}/ringfold", *flags], driver)[-1] for folder in BUILDS.values()
+        )
+        memory = [figure(line["device_bytes_created"] / MIB) for line in (ours, release)]
+        time = ours["time_us"]
+        rows.append([f"{count // MIB} Mi", figure(time / 1e3), figure(1e3 * time / count), *memory])
+    return table(["Rows", "Time, ms", "For each row, ns", "Buffers, MiB", "The release's"], rows)
+
+
+def goals(old: str, new: str) -> Iterator[Target]:
+    """The speed targets. `old` and `new` are the two lavapipes."""
+
+    def gain(work: str, label: str, factor: float, *key: object) -> Target:
+        ours, release = ((build, label, *key) for build in BUILDS)
+        return Target(f"{work}, {label}", RELEASE, ours, release, factor)
+
+    for name, (work, slower) in ROUNDS.items():
+        yield Target(
+            f"Round of {work}, {new}", "XGBoost", ("boost", name), ("xgboost", name), 1 / slower
+        )
+    for label, factor in ((new, 4), (old, 2.5)):
+        yield gain("Histogram of 1 node", label, factor, "histogram", 0, 1)
+        yield gain("Histograms of 64 nodes", label, factor, "histogram", 6, 64)
+    for label in (new, old):
+        yield gain("Search of 256 full nodes", label, 4, "search")
+        empty, full = (label, "search-empty"), (label, "search")
+        yield Target(f"Search of 256 empty nodes, {label}", "full ones", empty, full, 10)
+    yield gain("Atomic partition", new, 1.3, "atomic", 0, 1)
+    for label, factor in ((new, 4), (old, 1.25)):
+        atomic, baseline, stable = (
+            ("ours", label, name, 0, 1) for name in ("atomic", "atomic-a-row", "stable")
+        )
+        yield Target(f"Atomic partition, {label}", "one atomic a row", atomic, baseline, factor)
+        yield Target(f"Stable partition, {label}", "atomic", stable, atomic, 2 / 3)
+        many, one = (("ours", label, "atomic", 10, nodes) for nodes in (1024, 1))
+        yield Target(f"Partition of 1,024 nodes, {label}", "1 node", many, one, 2 / 3)
