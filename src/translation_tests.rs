@@ -107,17 +107,19 @@ fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
     outputs
 }
 
-/// For a device with wgpu's default limits and no features, and for the kinds of GPU that offer more.
-pub(crate) fn every_variant() -> Vec<Entry> {
+/// For a device with wgpu's default limits and no features, and for the kinds that offer more.
+fn variants_for(device_types: &[DeviceType]) -> Vec<Entry> {
     let large = |memory_kib: u32| Limits {
         max_compute_workgroup_storage_size: memory_kib << 10,
         max_compute_invocations_per_workgroup: 1024,
         max_compute_workgroup_size_x: 1024,
         ..Limits::default()
     };
-    let entries = |class, vendor, features, limits: &Limits| {
-        let info = AdapterInfo { vendor, ..AdapterInfo::new(DeviceType::Other, Backend::Vulkan) };
-        catalogue::entries(&Tuning::new(class, &info, features, limits))
+    let entries = |class, vendor, features, limits: &Limits| -> Vec<_> {
+        let infos = device_types
+            .iter()
+            .map(|&kind| AdapterInfo { vendor, ..AdapterInfo::new(kind, Backend::Vulkan) });
+        infos.flat_map(|info| catalogue::entries(&Tuning::new(class, &info, features, limits))).collect()
     };
     let mut all = Vec::new();
     for class in [AdapterClass::Software, AdapterClass::Hardware] {
@@ -136,16 +138,25 @@ pub(crate) fn every_variant() -> Vec<Entry> {
     all
 }
 
+pub(crate) fn every_variant() -> Vec<Entry> {
+    variants_for(&[DeviceType::DiscreteGpu, DeviceType::Cpu])
+}
+
 #[test]
 #[ignore = "`scripts/check-shaders` runs it"]
 fn write_every_variant() {
     let folder =
         PathBuf::from(std::env::var_os("RINGFOLD_TEST_SHADER_FOLDER").expect("the script sets this"));
+    let for_gpus: HashSet<_> =
+        variants_for(&[DeviceType::DiscreteGpu]).into_iter().map(|entry| entry.variant).collect();
     let mut names = String::new();
     for (index, Entry { variant, .. }) in every_variant().iter().enumerate() {
         names += &format!("{index:04}\t{variant}\n");
         for (extension, bytes) in translate(variant) {
-            fs::write(folder.join(format!("{index:04}.{extension}")), bytes).unwrap();
+            // The SPIR-V goes to a compiler for GPUs.
+            if extension != "spv" || for_gpus.contains(variant) {
+                fs::write(folder.join(format!("{index:04}.{extension}")), bytes).unwrap();
+            }
         }
     }
     fs::write(folder.join("names.tsv"), names).unwrap();

@@ -35,6 +35,7 @@ pub(crate) struct Offers {
     atomics_64: bool,
     subgroups: bool,
     mappable: bool,
+    is_cpu: bool,
     is_amd: bool,
     threads: u32,
     /// The entries of a histogram that workgroup memory holds.
@@ -136,8 +137,8 @@ table! { offers;
     histogram slice_workgroup_size: u32 = [8; 2], powers(4, 64);
     /// The number of those workgroups is a multiple of this.
     histogram slice_workgroups: u32 = [offers.cores; 2], with(offers.cores, powers(1, 256));
-    /// The most quads of columns that one of their threads takes.
-    histogram slice_quads: u32 = [8; 2], 1..=8u32;
+    /// The most quads of columns that one of their threads takes. A GPU has registers for only a few.
+    histogram slice_quads: u32 = [if offers.is_cpu { 8 } else { 4 }; 2], 1..=8u32;
     /// The most scratch memory for slices, in MiB.
     histogram slice_mib: u32 = [96; 2], with(96, powers(1, 64));
     /// Bins in a window.
@@ -187,6 +188,7 @@ impl Tuning {
             subgroups: features.contains(Features::SUBGROUP),
             mappable: shares_memory(info.device_type)
                 && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS),
+            is_cpu: info.device_type == DeviceType::Cpu,
             is_amd: info.vendor == AMD,
             threads: limits
                 .max_compute_invocations_per_workgroup
