@@ -15,44 +15,44 @@ fn slot_of(entry: u32) -> u32 {
 #if WINDOW_ATOMICS_64
 #import u64_native
 
-var<workgroup> window: array<atomic<u64>, 2u * WINDOW_BINS>;
+var<workgroup> window: array<array<atomic<u64>, WINDOW_BINS>, 2>;
 
 fn add_to_slot(slot: u32, sums: Sums) {
-    atomicAdd(&window[slot], u64_join(sums.xy));
-    atomicAdd(&window[WINDOW_BINS + slot], u64_join(sums.zw));
+    atomicAdd(&window[0][slot], u64_join(sums.xy));
+    atomicAdd(&window[1][slot], u64_join(sums.zw));
 }
 
 fn read_slot(slot: u32) -> Sums {
-    return Sums(u64_split(atomicLoad(&window[slot])), u64_split(atomicLoad(&window[WINDOW_BINS + slot])));
+    return Sums(u64_split(atomicLoad(&window[0][slot])), u64_split(atomicLoad(&window[1][slot])));
 }
 
 fn clear_slot(slot: u32) {
-    atomicStore(&window[slot], 0lu);
-    atomicStore(&window[WINDOW_BINS + slot], 0lu);
+    atomicStore(&window[0][slot], 0lu);
+    atomicStore(&window[1][slot], 0lu);
 }
 #else
-var<workgroup> window: array<atomic<u32>, 4u * WINDOW_BINS>;
+var<workgroup> window: array<array<atomic<u32>, WINDOW_BINS>, 4>;
 
 // Two 32-bit atomics make an exact 64-bit sum: whoever wraps the low word adds the carry.
 fn add_to_slot(slot: u32, sums: Sums) {
-    let lows = vec2(atomicAdd(&window[slot], sums.x), atomicAdd(&window[2u * WINDOW_BINS + slot], sums.z));
-    atomicAdd(&window[WINDOW_BINS + slot], sums.y + u32(lows.x > ~sums.x));
-    atomicAdd(&window[3u * WINDOW_BINS + slot], sums.w + u32(lows.y > ~sums.z));
+    let lows = vec2(atomicAdd(&window[0][slot], sums.x), atomicAdd(&window[2][slot], sums.z));
+    atomicAdd(&window[1][slot], sums.y + u32(lows.x > ~sums.x));
+    atomicAdd(&window[3][slot], sums.w + u32(lows.y > ~sums.z));
 }
 
 fn read_slot(slot: u32) -> Sums {
     return Sums(
-        atomicLoad(&window[slot]),
-        atomicLoad(&window[WINDOW_BINS + slot]),
-        atomicLoad(&window[2u * WINDOW_BINS + slot]),
-        atomicLoad(&window[3u * WINDOW_BINS + slot]),
+        atomicLoad(&window[0][slot]),
+        atomicLoad(&window[1][slot]),
+        atomicLoad(&window[2][slot]),
+        atomicLoad(&window[3][slot]),
     );
 }
 
 fn clear_slot(slot: u32) {
-    atomicStore(&window[slot], 0u);
-    atomicStore(&window[WINDOW_BINS + slot], 0u);
-    atomicStore(&window[2u * WINDOW_BINS + slot], 0u);
-    atomicStore(&window[3u * WINDOW_BINS + slot], 0u);
+    atomicStore(&window[0][slot], 0u);
+    atomicStore(&window[1][slot], 0u);
+    atomicStore(&window[2][slot], 0u);
+    atomicStore(&window[3][slot], 0u);
 }
 #endif
