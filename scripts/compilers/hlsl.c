@@ -8,6 +8,8 @@
 #include <wchar.h>
 #include <windows.h>
 
+#define SLOW_MS 3000
+
 // MinGW has no dxcapi.h. These are the parts of it that one compilation needs.
 typedef struct { const void *text; SIZE_T size; UINT encoding; } DxcBuffer;
 typedef struct DxcResult {
@@ -81,7 +83,9 @@ int main(int count, char **arguments) {
             printf("%s is rejected:\n%.*s\n", arguments[index], errors ? (int)ID3D10Blob_GetBufferSize(errors) : 0,
                    errors ? (char *)ID3D10Blob_GetBufferPointer(errors) : "");
         }
-        slowest = max(slowest, GetTickCount() - started);
+        DWORD took = GetTickCount() - started;
+        if (took > SLOW_MS) printf("%s took %lu ms\n", arguments[index], took);
+        slowest = max(slowest, took);
     }
     printf("%s compiled %d of %d variants; the slowest took %lu ms\n", arguments[1], count - 3 - rejected, count - 3, slowest);
     return rejected > 0;

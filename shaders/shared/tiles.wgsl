@@ -49,13 +49,15 @@ fn find_node(plan: Plan, tile: u32) -> u32 {
     return node;
 }
 
+// It has one `return`, since FXC takes the result of a function with two as varying.
 fn find_tile(plan: Plan, index: u32) -> Tile {
-    if index >= work[plan.nodes].first_tile {
-        return Tile(index, 0u, 0u, 0u);
+    var tile = Tile(index, 0u, 0u, 0u);
+    if index < work[plan.nodes].first_tile {
+        let node = find_node(plan, index);
+        let first = work[node].begin;
+        let start = (first & ~(plan.tile_alignment - 1u)) + (index - work[node].first_tile) * plan.tile_rows;
+        let begin = max(start, first);
+        tile = Tile(index, node, begin, min(start + plan.tile_rows, work[node].end) - begin);
     }
-    let node = find_node(plan, index);
-    let first = work[node].begin;
-    let start = (first & ~(plan.tile_alignment - 1u)) + (index - work[node].first_tile) * plan.tile_rows;
-    let begin = max(start, first);
-    return Tile(index, node, begin, min(start + plan.tile_rows, work[node].end) - begin);
+    return tile;
 }
