@@ -77,10 +77,10 @@ fn add_quad(node: u32, group: Group, windowed: bool, entries: vec4<u32>, sums: S
         if own.z { add_to_slot(slot_of(entries.z), sums); }
         if own.w { add_to_slot(slot_of(entries.w), sums); }
     } else {
-        if own.x { add_to_histogram(node, group.first_bin + entries.x, sums); }
-        if own.y { add_to_histogram(node, group.first_bin + entries.y, sums); }
-        if own.z { add_to_histogram(node, group.first_bin + entries.z, sums); }
-        if own.w { add_to_histogram(node, group.first_bin + entries.w, sums); }
+        // Written out four times, this takes FXC ten times as long to compile.
+        for (var rest = dot(vec4<u32>(own), vec4(1u, 2u, 4u, 8u)); rest != 0u; rest &= rest - 1u) {
+            add_to_histogram(node, group.first_bin + entries[firstTrailingBit(rest)], sums);
+        }
     }
 }
 
