@@ -15,7 +15,7 @@ use ringfold::{
     wgpu::CommandEncoder,
 };
 
-use crate::{case::Case, objective::SquaredError};
+use crate::{case::Case, squared_error::SquaredError};
 
 #[derive(Clone, Copy)]
 pub struct Settings {

@@ -2,7 +2,7 @@
 
 mod booster;
 mod case;
-mod objective;
+mod squared_error;
 mod start;
 
 use std::{process::ExitCode, time::Instant};

@@ -8,11 +8,11 @@ mod booster;
 mod case;
 #[path = "../../examples/route/forest.rs"]
 mod forest;
-#[path = "../../examples/boost/objective.rs"]
-mod objective;
 #[expect(dead_code, reason = "the tests do not look at times")]
 #[path = "../../examples/route/routing.rs"]
 mod routing;
+#[path = "../../examples/boost/squared_error.rs"]
+mod squared_error;
 
 mod arrays;
 mod buffers;
