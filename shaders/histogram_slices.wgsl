@@ -29,7 +29,11 @@ struct Params {
 @group(0) @binding(2) var<storage, read> work: array<Work>;
 @group(0) @binding(3) var<storage, read> bins: array<u32>;
 @group(0) @binding(4) var<storage, read> rows: array<u32>;
+#if CSR
+@group(0) @binding(5) var<storage, read> row_ptrs: array<u32>;
+#elif !SPARSE
 @group(0) @binding(5) var<storage, read> cut_ptrs: array<u32>;
+#endif
 // The pairs of this page's rows.
 @group(0) @binding(6) var<storage, read> gradients: array<vec2<u32>>;
 // The batch's nodes, and then a slice for each span but the first. Each has an entry per bin, and a total.
@@ -63,12 +67,13 @@ fn add_quad(histogram: u32, found: vec4<u32>, sums: StoredSums) {
 alias Run = u32;
 
 fn load_run(index: u32) -> Run {
-    return divide_up(params.page.columns, 4u);
+    return index;
 }
 
 fn add_row(histogram: u32, row: u32, run: Run, sums: StoredSums) {
-    for (var quad = 0u; quad < run; quad++) {
-        add_quad(histogram, global_bins(params.page, row, column_quad(params.page, quad)), sums);
+    let page = page_of_row(params.page, row);
+    for (var quad = 0u; 4u * quad < page.columns; quad++) {
+        add_quad(histogram, global_bins(page, row, column_quad(page, quad)), sums);
     }
 }
 #else

@@ -29,7 +29,11 @@ struct Group {
 @group(0) @binding(2) var<storage, read> work: array<Work>;
 @group(0) @binding(3) var<storage, read> bins: array<u32>;
 @group(0) @binding(4) var<storage, read> rows: array<u32>;
+#if CSR
+@group(0) @binding(5) var<storage, read> row_ptrs: array<u32>;
+#elif !SPARSE
 @group(0) @binding(5) var<storage, read> cut_ptrs: array<u32>;
+#endif
 // The pairs of this page's rows.
 @group(0) @binding(6) var<storage, read> gradients: array<vec2<u32>>;
 // Each node has an entry per bin, and then its total.
@@ -97,11 +101,19 @@ fn add_rows(tile: Tile, group: Group, windowed: bool, local: u32) -> Sums {
             let row = row_id - params.page.first_row;
             let sums = pair_sums(quantiser, row_id, gradients[params.gradients_at + row]);
             total = sums_add(total, sums);
+#if CSR
+            // The group's threads go on along the row, however long it is.
+            let page = page_of_row(params.page, row);
+            for (var index = local % group.quads; 4u * index < page.columns; index += group.quads) {
+                add_quad(tile.node, group, windowed, global_bins(page, row, column_quad(page, index)) - group.first_bin, sums);
+            }
+#else
             // Neighbouring rows take the quad in different orders, so that they seldom meet in a bin.
             var entries = global_bins(params.page, row, quad) - group.first_bin;
             entries = select(entries, entries.yxwz, (own_row & 1u) != 0u);
             entries = select(entries, entries.zwxy, (own_row & 2u) != 0u);
             add_quad(tile.node, group, windowed, entries, sums);
+#endif
         }
     }
     return total;

@@ -20,6 +20,9 @@ struct Params {
 @group(0) @binding(5) var<storage, read> categories: array<u32>;
 @group(0) @binding(6) var<storage, read_write> rows: array<u32>;
 @group(0) @binding(7) var<storage, read_write> children: array<Cursors>;
+#if CSR
+@group(0) @binding(8) var<storage, read> row_ptrs: array<u32>;
+#endif
 
 // A word has the bits of this many quads.
 const WORD_QUADS = min(ROWS / 4u, 8u);

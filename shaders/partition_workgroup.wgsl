@@ -20,6 +20,9 @@ struct Params {
 @group(0) @binding(5) var<storage, read> categories: array<u32>;
 @group(0) @binding(6) var<storage, read_write> rows: array<u32>;
 @group(0) @binding(7) var<storage, read_write> children: array<Cursors>;
+#if CSR
+@group(0) @binding(8) var<storage, read> row_ptrs: array<u32>;
+#endif
 
 var<workgroup> staged: array<u32, TEAM_SIZE * ROWS>;
 var<workgroup> starts: vec2<u32>;

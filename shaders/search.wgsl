@@ -1,44 +1,36 @@
-// The split search. A thread takes one segment of a feature's bins, and a workgroup one part of a node's
-// segments, in rounds. It bounds every split in native floats, and scores exactly those that may be the best.
-// With one part, it writes the node's split. With several PARTS, `search_parts` chooses among their candidates.
+// The split search. A thread takes one segment of a feature's bins. It bounds every split in native floats, and
+// scores exactly those that may be the best.
+//
+// A workgroup takes all of a node's segments, at once or in ROUNDS, and writes its split. With PARTS, it takes one
+// part of them, and writes a candidate for `search_parts` to choose among.
 
-#import election, estimate, f32, faults, fixed_point, grid, histogram_entries, scale, score, sums
+#import election, estimate, faults, fixed_point, gain, grid, histogram_entries, node_rules, records, scale, score
+#import search_params, sums, tally, u64
 #needs WORKGROUP_SIZE
-
-struct Params {
-    rule: Rule,
-    // This dispatch's nodes, and how many of the call's come before them.
-    nodes: u32,
-    first_node: u32,
-    bins: u32,
-    segments: u32,
-    parts: u32,
-    rounds: u32,
-    // The most segments that a feature has.
-    most_siblings: u32,
-    // In 64-bit values.
-    histograms_at: u32,
-    // 0 if every feature is allowed.
-    mask_words: u32,
-    masks_at: u32,
-    splits_at: u32,
-    weights_at: u32,
-}
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
-// Both are writable only so that a caller may keep them in one buffer with the results.
+// The inputs are writable only so that a caller may keep them in one buffer with the results.
 @group(0) @binding(2) var<storage, read_write> histograms: array<HistogramItem>;
 @group(0) @binding(3) var<storage, read_write> masks: array<u32>;
-// Unless PRESUMMED, empty segments keep each feature's segments within one round.
+// Unless PRESUMMED, empty segments keep each feature's segments within one round or part.
 @group(0) @binding(4) var<storage, read> segments: array<Segment>;
-@group(0) @binding(5) var<storage, read_write> splits: array<vec4<u32>>;
-@group(0) @binding(6) var<storage, read_write> weights: array<u32>;
-#if PARTS
-@group(0) @binding(7) var<storage, read_write> candidates: array<Candidate>;
-#endif
 #if PRESUMMED
-@group(0) @binding(8) var<storage, read> segment_sums: array<Sums>;
+@group(0) @binding(5) var<storage, read> segment_tallies: array<Tally>;
+#endif
+#if COUNTS
+@group(0) @binding(6) var<storage, read_write> counts: array<U64>;
+#endif
+#if FULL
+@group(0) @binding(7) var<storage, read_write> node_bounds: array<Bounds>;
+#endif
+#if PARTS
+@group(0) @binding(8) var<storage, read_write> candidates: array<Candidate>;
+#else
+#import write_split
+@group(0) @binding(8) var<storage, read_write> splits: array<vec4<u32>>;
+@group(0) @binding(9) var<storage, read_write> weights: array<u32>;
+@group(0) @binding(10) var<storage, read_write> child_sums: array<Sums>;
 #endif
 @group(0) @binding(15) var<uniform> scale: Scale;
 
@@ -48,53 +40,50 @@ var<workgroup> bound_to_beat: atomic<u32>;
 
 // A segment that is empty if the node may not use its feature.
 fn own_segment(node: u32, index: u32) -> Segment {
-    var segment = Segment(0u, 0u, 0u, index, index + 1u);
+    var segment = Segment(0u, 0u, 0u, index, index + 1u, 0);
     if index < params.segments {
         segment = segments[index];
     }
-    if params.mask_words != 0u {
-        let word = masks[params.masks_at + node * params.mask_words + segment.feature / 32u];
-        segment.end_bin = select(segment.first_bin, segment.end_bin, ((word >> (segment.feature % 32u)) & 1u) != 0u);
-    }
+    segment.end_bin = select(segment.first_bin, segment.end_bin, may_use(node, segment.feature));
     return segment;
 }
 
-// The sums of the feature's bins before the segment, and of the rows that lack the feature.
+// The feature's bins before the segment, and the rows that lack the feature.
 struct Context {
-    before: Sums,
-    missing: Sums,
+    before: Tally,
+    missing: Tally,
 }
 
 #if PRESUMMED
-fn context_of(node: u32, index: u32, segment: Segment, total: Sums) -> Context {
-    var context = Context(Sums(), total);
+fn context_of(node: u32, index: u32, segment: Segment, total: Tally) -> Context {
+    var context = Context(Tally(), total);
     for (var sibling = segment.first_sibling; sibling < min(segment.end_sibling, params.segments); sibling++) {
-        let sums = segment_sums[node * params.segments + sibling];
-        context.before = sums_add(context.before, select(Sums(), sums, sibling < index));
-        context.missing = sums_subtract(context.missing, sums);
+        let tally = segment_tallies[node * params.segments + sibling];
+        context.before = tally_add(context.before, tally_if(sibling < index, tally));
+        context.missing = tally_subtract(context.missing, tally);
     }
     return context;
 }
 #else
-var<workgroup> running_sums: array<Sums, WORKGROUP_SIZE>;
+var<workgroup> running_tallies: array<Tally, WORKGROUP_SIZE>;
 
 // A doubling scan within each feature. All threads must call it together.
-fn context_of(node: u32, index: u32, segment: Segment, total: Sums) -> Context {
+fn context_of(node: u32, index: u32, segment: Segment, total: Tally) -> Context {
     let local = index % WORKGROUP_SIZE;
-    let own = sum_segment(node, segment);
+    let own = tally_bins(node, segment.first_bin, segment.end_bin);
     var running = own;
-    running_sums[local] = running;
+    running_tallies[local] = running;
     for (var distance = 1u; distance < params.most_siblings; distance *= 2u) {
         workgroupBarrier();
         if index - segment.first_sibling >= distance {
-            running = sums_add(running, running_sums[local - distance]);
+            running = tally_add(running, running_tallies[local - distance]);
         }
         workgroupBarrier();
-        running_sums[local] = running;
+        running_tallies[local] = running;
     }
     workgroupBarrier();
-    let present = running_sums[(segment.end_sibling - 1u) % WORKGROUP_SIZE];
-    return Context(sums_subtract(running, own), sums_subtract(total, present));
+    let present = running_tallies[(segment.end_sibling - 1u) % WORKGROUP_SIZE];
+    return Context(tally_subtract(running, own), tally_subtract(total, present));
 }
 #endif
 
@@ -107,29 +96,50 @@ struct Shortlist {
     bounds: vec2<f32>,
 }
 
-// A split after an empty bin is the same as the one before, which wins the tie.
-fn is_new_split(bin: u32, sums: Sums, opening_bin: u32) -> bool {
-    return any(sums != Sums()) | (bin == opening_bin);
+// With all of a feature's bins on the left, missing rows cannot join them. So under a monotone constraint,
+// that place stands for the missing rows alone on the left. This is its bin, if the segment has it.
+fn lone_missing_bin(index: u32, segment: Segment) -> u32 {
+#if FULL
+    return select(0xffffffffu, segment.end_bin - 1u, (segment.direction != 0) & (index + 1u == segment.end_sibling));
+#else
+    return 0xffffffffu;
+#endif
 }
 
-fn shortlist(node: u32, segment: Segment, context: Context, total: Sums, estimator: Estimator) -> Shortlist {
-    var list = Shortlist(context, 0u, 0u, vec2(least_useful(estimator, total), HOPELESS.y));
-    let has_missing = any(context.missing != Sums());
+// A split after an empty bin is the same as the one before, which wins the tie.
+fn is_new_split(bin: u32, tally: Tally, opening_bin: u32, lone_bin: u32) -> bool {
+    return !is_empty(tally) | (bin == opening_bin) | (bin == lone_bin);
+}
+
+fn estimate_split(estimator: Estimator, parent: Parent, left: Tally, direction: i32) -> vec2<f32> {
+    var bounds = split_bounds(estimator, left.sums, parent.total.sums);
+#if FULL
+    bounds.x = select(0.0, bounds.x, is_surely_free(estimator, left.sums, parent.total.sums, direction));
+#endif
+    return select(HOPELESS, bounds, both_have_rows(left, parent.total));
+}
+
+fn shortlist(node: u32, segment: Segment, lone_bin: u32, context: Context, parent: Parent, estimator: Estimator) -> Shortlist {
+    var list = Shortlist(context, 0u, 0u, vec2(least_useful(estimator, parent.total.sums), HOPELESS.y));
+    let has_missing = !is_empty(context.missing);
     var present = context.before;
     for (var bin = segment.first_bin; bin < segment.end_bin; bin++) {
-        let sums = bin_sums(node, bin);
-        if is_new_split(bin, sums, segment.first_bin) {
+        let tally = bin_tally(node, bin);
+        if is_new_split(bin, tally, segment.first_bin, lone_bin) {
             let before = present;
-            present = sums_add(present, sums);
-            var bounds = split_bounds(estimator, present, total);
+            present = tally_add(present, tally);
+            var bounds = estimate_split(estimator, parent, present, segment.direction);
             if has_missing {
-                bounds = max(bounds, split_bounds(estimator, sums_add(present, context.missing), total));
+                let left = tally_add(tally_if(bin != lone_bin, present), context.missing);
+                bounds = max(bounds, estimate_split(estimator, parent, left, segment.direction));
             }
             let to_beat = max(list.bounds.x, bounds.x);
             let listed = bounds.y >= to_beat;
             let beats_all_earlier = listed & (list.bounds.y < to_beat);
-            list.context.before = select(list.context.before, before, beats_all_earlier);
-            list.first_bin = select(list.first_bin, bin, beats_all_earlier);
+            if beats_all_earlier {
+                list.context.before = before;
+                list.first_bin = bin;
+            }
             list.end_bin = select(list.end_bin, bin + 1u, listed);
             list.bounds = max(list.bounds, bounds);
         }
@@ -138,34 +148,41 @@ fn shortlist(node: u32, segment: Segment, context: Context, total: Sums, estimat
 }
 
 // Only a strictly better gain replaces the best, so ties go to the lowest bin, then to the right.
-fn score_exactly(node: u32, feature: u32, list: Shortlist, total: Sums, units: vec2<i32>, earlier: Candidate) -> Candidate {
-    let rule = params.rule;
-    let parent = side_of(total, rule, units);
-    let parent_score = score_of(parent);
-    let least_hessian = i32(max(rule.min_child_weight, 1u));
-    let step = 2u - u32(any(list.context.missing != Sums()));
+fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, parent: Parent, earlier: Candidate) -> Candidate {
+    let step = 1u + u32(is_empty(list.context.missing));
     var best = earlier;
     var present = list.context.before;
-    var sums = Sums();
+    var tally = Tally();
     for (var place = 2u * list.first_bin; place < select(2u * list.end_bin, 0u, parent.overflows); place += step) {
+        let bin = place / 2u;
         let default_left = place % 2u != 0u;
         if !default_left {
-            sums = bin_sums(node, place / 2u);
-            present = sums_add(present, sums);
+            tally = bin_tally(node, bin);
+            present = tally_add(present, tally);
         }
-        if is_new_split(place / 2u, sums, list.first_bin) {
-            let left_sums = sums_add(present, select(Sums(), list.context.missing, default_left));
-            let left = side_of(left_sums, rule, units);
-            let right = side_of(sums_subtract(total, left_sums), rule, units);
-            let gain = f32_add(f32_add(score_of(left), score_of(right)), parent_score ^ F32_SIGN);
-            let heavy_enough = min(bitcast<i32>(left.hessian), bitcast<i32>(right.hessian)) >= least_hessian;
-            let details = vec4(params.first_node + node);
-            let overflows = note_fault(heavy_enough & (left.overflows | right.overflows), FAULT_SUMS, details)
-                || note_fault(heavy_enough & ((gain & ~F32_SIGN) >= F32_INFINITY), FAULT_GAIN, details);
-            if heavy_enough & !overflows & (bitcast<i32>(gain) > i32(max(best.gain, rule.min_gain))) {
-                best = Candidate(left_sums, gain, place, feature);
+        if is_new_split(bin, tally, list.first_bin, lone_bin) {
+            let lone = default_left & (bin == lone_bin);
+            let left = tally_add(tally_if(!lone, present), tally_if(default_left, list.context.missing));
+            let gain = gain_of(parent, left, segment.direction);
+            if gain > best.gain {
+                let flags = select(0u, SPLIT_DEFAULT_LEFT, default_left);
+                best = Candidate(left.sums, gain, place, segment.feature, select(i32(bin), -1, lone), flags, 0u, segment.direction);
             }
         }
+    }
+    return best;
+}
+
+// All threads must call it together.
+fn search_segment(node: u32, index: u32, parent: Parent, estimator: Estimator, earlier: Candidate) -> Candidate {
+    let segment = own_segment(node, index);
+    let lone_bin = lone_missing_bin(index, segment);
+    let list = shortlist(node, segment, lone_bin, context_of(node, index, segment, parent.total), parent, estimator);
+    atomicMax(&bound_to_beat, bitcast<u32>(list.bounds.x));
+    workgroupBarrier();
+    var best = earlier;
+    if list.bounds.y >= bitcast<f32>(atomicLoad(&bound_to_beat)) {
+        best = score_exactly(node, segment, lone_bin, list, parent, best);
     }
     return best;
 }
@@ -177,34 +194,33 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     if node >= params.nodes {
         return;
     }
-    let total = bin_sums(node, params.bins);
+    let total = bin_tally(node, params.bins);
     let units = unit_powers(scale);
-    let estimator = new_estimator(params.rule, units);
+    let estimator = new_estimator(params.rule, units, bounds_of(node));
     if local == 0u {
-        worth_searching = u32(may_divide(estimator, total));
+        worth_searching = u32(may_divide(estimator, total.sums));
         atomicStore(&bound_to_beat, 0u);
     }
 
     var best = Candidate();
     var elected = local == 0u;
     if workgroupUniformLoad(&worth_searching) != 0u {
+        let parent = new_parent(node, total, units, bounds_of(node));
+#if ROUNDS
+        // This loop takes FXC three times as long to compile, so variants that can do without it do.
         for (var round = 0u; round < params.rounds; round++) {
-            let index = (part * params.rounds + round) * WORKGROUP_SIZE + local;
-            let segment = own_segment(node, index);
-            let list = shortlist(node, segment, context_of(node, index, segment, total), total, estimator);
-            atomicMax(&bound_to_beat, bitcast<u32>(list.bounds.x));
-            workgroupBarrier();
-            if list.bounds.y >= bitcast<f32>(atomicLoad(&bound_to_beat)) {
-                best = score_exactly(node, segment.feature, list, total, units, best);
-            }
+            best = search_segment(node, round * WORKGROUP_SIZE + local, parent, estimator, best);
         }
+#else
+        best = search_segment(node, part * WORKGROUP_SIZE + local, parent, estimator, best);
+#endif
         elected = is_elected(local, best);
     }
     if elected {
 #if PARTS
-        candidates[node * params.parts + part] = best;
+        candidates[candidate_index(params, node, part)] = best;
 #else
-        write_split(node, total, best, units);
+        write_split(node, total.sums, best, units);
 #endif
     }
     report_fault();

@@ -1,20 +1,9 @@
-// Writes each node's split: the best of the candidates that `search` found in its parts. A workgroup takes a node.
+// Writes each node's split: the best of the candidates that `search` and `search_categories` found. A workgroup
+// takes a node.
 
-#import election, faults, fixed_point, grid, histogram_entries, scale, score
+#import election, faults, fixed_point, grid, histogram_entries, scale, score, search_params, sums, write_split
 
-const WORKGROUP_SIZE = 32u;
-
-// All are as in `search`.
-struct Params {
-    rule: Rule,
-    nodes: u32,
-    first_node: u32,
-    bins: u32,
-    parts: u32,
-    histograms_at: u32,
-    splits_at: u32,
-    weights_at: u32,
-}
+const WORKGROUP_SIZE = 64u;
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
@@ -22,6 +11,11 @@ struct Params {
 @group(0) @binding(3) var<storage, read> candidates: array<Candidate>;
 @group(0) @binding(4) var<storage, read_write> splits: array<vec4<u32>>;
 @group(0) @binding(5) var<storage, read_write> weights: array<u32>;
+@group(0) @binding(6) var<storage, read_write> child_sums: array<Sums>;
+#if FULL
+@group(0) @binding(7) var<storage, read_write> node_bounds: array<Bounds>;
+@group(0) @binding(8) var<storage, read_write> child_bounds: array<Bounds>;
+#endif
 @group(0) @binding(15) var<uniform> scale: Scale;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -31,8 +25,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         return;
     }
     var best = Candidate();
-    for (var part = local; part < params.parts; part += WORKGROUP_SIZE) {
-        let candidate = candidates[node * params.parts + part];
+    for (var part = local; part < params.parts + params.categorical_features; part += WORKGROUP_SIZE) {
+        let candidate = candidates[candidate_index(params, node, part)];
         if better(candidate, best) {
             best = candidate;
         }

@@ -1,25 +1,21 @@
-// Each segment's sums, for a search in which some feature is too wide for one workgroup. A thread takes a segment.
+// Each segment's tally, for a search in which some feature is too wide for one workgroup. A thread takes a segment.
 
-#import grid, histogram_entries, sums
+#import grid, histogram_entries, search_params, tally, u64
 #needs WORKGROUP_SIZE
-
-// All are as in `search`.
-struct Params {
-    nodes: u32,
-    bins: u32,
-    segments: u32,
-    histograms_at: u32,
-}
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read> histograms: array<HistogramItem>;
 @group(0) @binding(2) var<storage, read> segments: array<Segment>;
-@group(0) @binding(3) var<storage, read_write> segment_sums: array<Sums>;
+@group(0) @binding(3) var<storage, read_write> segment_tallies: array<Tally>;
+#if COUNTS
+@group(0) @binding(4) var<storage, read> counts: array<U64>;
+#endif
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let index = workgroup_index(id, grid) * WORKGROUP_SIZE + local;
     if index < params.nodes * params.segments {
-        segment_sums[index] = sum_segment(index / params.segments, segments[index % params.segments]);
+        let segment = segments[index % params.segments];
+        segment_tallies[index] = tally_bins(index / params.segments, segment.first_bin, segment.end_bin);
     }
 }

@@ -19,6 +19,9 @@ struct Params {
 @group(0) @binding(5) var<storage, read> categories: array<u32>;
 // The words of each tile's `Masks`.
 @group(0) @binding(6) var<storage, read_write> masks: array<u32>;
+#if CSR
+@group(0) @binding(7) var<storage, read> row_ptrs: array<u32>;
+#endif
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {

@@ -111,7 +111,7 @@ pub enum Error {
     UnsortedRow { row: usize, previous: u32, bin: u32 },
     /// A bin is not one of its feature's.
     #[error(
-        "row {row}, column {column} holds bin {bin}, and there are {bins} bins; dense bins count from 0 in each feature"
+        "row {row}, column {column} holds bin {bin}, which is not one of its {bins} bins; `Dense` and `ColumnMajor` bins count from 0 in each feature, and others from the feature's cut_ptr"
     )]
     #[non_exhaustive]
     BinOutOfRange { row: usize, column: usize, bin: u32, bins: u32 },
@@ -143,6 +143,28 @@ pub enum Error {
     #[error("row {row} has the gradient pair ({gradient}, {hessian}), which is {problem}")]
     #[non_exhaustive]
     BadGradient { row: usize, gradient: f32, hessian: f32, problem: &'static str },
+    /// A feature's cuts decrease, are NaN, or are not categories.
+    #[error("the cuts of feature {feature} {problem}")]
+    #[non_exhaustive]
+    BadCuts { feature: usize, problem: String },
+    /// A categorical feature has a value that is negative, fractional or too large.
+    #[error(
+        "row {row} has {value} in the categorical feature {feature}; a category is a whole number from 0 to 16,777,215"
+    )]
+    #[non_exhaustive]
+    BadCategory { row: usize, feature: usize, value: f32 },
+    /// A CSR row's pointers or columns are out of order or out of range.
+    #[error("CSR row {row} {problem}")]
+    #[non_exhaustive]
+    BadCsr { row: usize, problem: String },
+    /// A tree has a cycle, or a node that cannot be used.
+    #[error("node {node} of tree {tree} {problem}")]
+    #[non_exhaustive]
+    BadTree { tree: usize, node: usize, problem: String },
+    /// Two ranks brought different cuts or options to one model. Every rank of the group gets this error.
+    #[error("ranks disagree on {what}: rank {rank} has {value}, but rank {other_rank} has {other_value}")]
+    #[non_exhaustive]
+    ModelMismatch { what: String, rank: usize, value: String, other_rank: usize, other_value: String },
 
     /// Two ranks made different calls. Every rank of the group gets this error.
     #[error(
@@ -239,6 +261,15 @@ impl Error {
             self,
             Self::DeviceLost | Self::DroppedWork { .. } | Self::OutOfMemory { .. } | Self::Timeout { .. }
         )
+    }
+
+    pub(crate) fn unsorted_csr(row: usize, previous: u32, column: u32) -> Self {
+        let problem = format!("has column {column} after column {previous}; a row's columns must ascend");
+        Self::BadCsr { row, problem }
+    }
+
+    pub(crate) fn unknown_column(row: usize, column: u32, features: usize) -> Self {
+        Self::BadCsr { row, problem: format!("has column {column}, and there are {features} features") }
     }
 
     pub(crate) fn transport(message: impl Into<String>) -> Self {

@@ -43,6 +43,12 @@ faults! {
     Sums = FAULT_SUMS,
     /// The low and the high word of the number of rows.
     JobRows = FAULT_JOB_ROWS,
+    /// The row, the feature, and the bits of its value.
+    Category = FAULT_CATEGORY,
+    /// The row, and two neighbouring columns of it.
+    UnsortedColumns = FAULT_UNSORTED_COLUMNS,
+    /// The row, its column, and the number of features.
+    Column = FAULT_COLUMN,
 }
 
 /// The lines that end `shaders/shared/faults.wgsl`.
@@ -88,6 +94,9 @@ pub(crate) fn to_error(number: u32, [a, b, c, d]: [u32; 4]) -> Error {
         Fault::Sums => Error::invalid(format!(
             "a sum or a weight of node {node} overflows f32; scale the gradient pairs down, or raise `l2`"
         )),
+        Fault::Category => Error::BadCategory { row, feature: b as usize, value: f32::from_bits(c) },
+        Fault::UnsortedColumns => Error::unsorted_csr(row, b, c),
+        Fault::Column => Error::unknown_column(row, b, c as usize),
         Fault::JobRows => Error::LimitExceeded {
             what: "the number of rows in the job",
             value: u64::from(b) << 32 | u64::from(a),

@@ -10,6 +10,7 @@ mod element;
 mod error;
 mod fault;
 mod gpu;
+pub mod grow;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod internals;

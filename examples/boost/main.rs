@@ -1,64 +1,142 @@
-//! Trains boosted trees on a case, over any number of ranks, and compares the error with XGBoost's.
+//! Trains boosted trees on a table or a case, over any number of ranks, and compares the loss with XGBoost's.
 
 mod booster;
 mod case;
+mod objective;
+mod settings;
 mod squared_error;
 mod start;
+mod table;
 
 use std::{process::ExitCode, time::Instant};
 
-use booster::{Booster, Settings, rmse};
+use booster::{Booster, gather, loss};
+use case::Case;
 use clap::Parser;
 use indicatif::ProgressBar;
-use ringfold::Error;
+use objective::Objective;
+use ringfold::{
+    Communicator, Error, Gpu, Result,
+    tree::{BinMatrix, Cuts, Predictor},
+};
+use settings::Settings;
+use table::Rows;
 
-/// Train a squared-error booster on the device.
+/// Train a booster on the device, from a table of floats or from a case of bins.
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
     start: start::Start,
+    /// Find the cuts from the table's rows, in place of using its own.
+    #[arg(long)]
+    own_cuts: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { start } = Arguments::parse();
-    start.run(|comm, gpu, case| {
-        let (settings, shard, leads) = (Settings::read(case)?, case.shard(comm), comm.rank() == 0);
-        let labels = &case.tensor::<f32>("label", Some(case.rows))?[shard.clone()];
-        let mut booster = Booster::new(comm, gpu, &case.upload(gpu, shard)?, labels, settings)?;
+    let arguments = Arguments::parse();
+    arguments.start.run(|comm, gpu, case| arguments.train(comm, gpu, case))
+}
 
+impl Arguments {
+    fn matrix(&self, comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<BinMatrix> {
+        if case.shape("bins").is_some() {
+            let refusal = Error::other("--own-cuts needs a table of floats, and this file has bins");
+            return if self.own_cuts { Err(refusal) } else { case.upload(gpu, case.shard(comm)) };
+        }
+        let rows = Rows::read(case, "")?;
+        let floats = rows.floats(case.shard(comm));
+        let cuts = match self.own_cuts {
+            true => Cuts::quantiles(
+                comm,
+                floats,
+                case.setting("max_bin")?.unwrap_or(255),
+                &table::categorical(case)?,
+            )?,
+            false => table::cuts(case)?,
+        };
+        BinMatrix::from_floats(gpu, &cuts, floats)
+    }
+
+    fn train(&self, comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<()> {
+        let (settings, leads) = (Settings::read(case)?, comm.rank() == 0);
+        let (objective, all_labels) = (settings.objective, case.tensor::<f32>("label", Some(case.rows))?);
+        objective.check(&all_labels)?;
+        let valid = case.shape("valid_label").map(|_| Rows::read(case, "valid_")).transpose()?;
+        valid.iter().try_for_each(|valid| objective.check(&valid.labels))?;
+        let labels = &all_labels[case.shard(comm)];
+        let mut booster = Booster::new(comm, gpu, &self.matrix(comm, gpu, case)?, labels, &settings)?;
+
+        let metric = if objective == Objective::SquaredError { "rmse" } else { "logloss" };
         let bar = if leads { ProgressBar::new(settings.rounds.into()) } else { ProgressBar::hidden() };
         for round in 1..=settings.rounds {
             let started = Instant::now();
-            booster.round()?;
-            gpu.synchronize()?;
+            let splits = booster.round()?;
             let milliseconds = started.elapsed().as_secs_f64() * 1e3;
-            let error = rmse(comm, &booster.predictions.to_vec()?, labels)?;
-            let splits = booster.splits.view(1..)?.to_vec()?.iter().filter(|split| !split.is_none()).count();
+            let loss = loss(comm, objective, &booster.margins.to_vec()?, labels)?;
             if leads {
                 bar.suspend(|| {
-                    println!("round {round:>3}  rmse {error:<12.6} {splits:>4} splits {milliseconds:>8.1} ms")
+                    println!(
+                        "round {round:>3}  {metric} {loss:<12.6} {splits:>4} splits {milliseconds:>8.1} ms"
+                    )
                 });
             }
             bar.inc(1);
         }
         bar.finish_and_clear();
 
-        let (own, mut predictions) = (booster.predictions.to_vec()?, Vec::new());
-        let error = rmse(comm, &own, labels)?;
-        comm.all_gather_v(&own, &mut predictions)?;
-        if let Some(path) = start.out.as_ref().filter(|_| leads) {
-            case::write(path, vec![case::output("prediction", &[case.rows], &predictions)?])?;
+        // Each has the prefix of its names in the file, its loss, and all ranks' margins.
+        let result = |prefix, margins: &[f32], labels| {
+            Ok::<_, Error>((
+                prefix,
+                loss(comm, objective, margins, labels)?,
+                gather(comm, margins, objective.classes())?,
+            ))
+        };
+        let mut results = vec![result("", &booster.margins.to_vec()?, labels)?];
+        if let Some(valid) = &valid {
+            let own = case::shard(valid.labels.len(), comm);
+            let margins = Predictor::new(gpu, &booster.forest).margins(valid.floats(own.clone()))?;
+            results.push(result("valid_", &margins, &valid.labels[own])?);
         }
-        let Some(expected) = case.setting::<f64>("rmse")?.filter(|_| leads) else { return Ok(()) };
-        let difference = (error - expected).abs();
-        println!(
-            "rmse {error:.6}; XGBoost's is {expected:.6}; they differ by {:.6}%",
-            100.0 * difference / expected
-        );
-        if difference <= 1e-4 * expected {
-            Ok(())
-        } else {
-            Err(Error::other("the rmse is not within 0.01% of XGBoost's"))
+        if leads { self.report(case, metric, objective.classes(), &results) } else { Ok(()) }
+    }
+
+    fn report(
+        &self,
+        case: &Case,
+        metric: &str,
+        classes: usize,
+        results: &[(&str, f64, Vec<f32>)],
+    ) -> Result<()> {
+        if let Some(path) = &self.start.out {
+            let outputs = results.iter().zip(["margin", "valid_margin"]).map(|((.., margins), name)| {
+                match case.shape("bins") {
+                    Some(_) if classes == 1 => case::output("prediction", &[margins.len()], margins),
+                    _ => case::output(name, &[margins.len() / classes, classes], margins),
+                }
+            });
+            case::write(path, outputs.collect::<Result<_>>()?)?;
         }
-    })
+        let mut outcome = Ok(());
+        // Ties between splits may send rows that training did not see another way than XGBoost's do.
+        for (&(prefix, loss, _), percent) in
+            results.iter().zip(if self.own_cuts { [3.0; 2] } else { [0.01, 0.3] })
+        {
+            let name = if case.shape("bins").is_some() { "rmse".into() } else { format!("{prefix}loss") };
+            let Some(expected) = case.setting::<f64>(&name)? else {
+                println!("{prefix}{metric} {loss:.6}");
+                continue;
+            };
+            let difference = (loss - expected).abs();
+            println!(
+                "{prefix}{metric} {loss:.6}; XGBoost's is {expected:.6}; they differ by {:.6}%",
+                100.0 * difference / expected
+            );
+            if difference > percent / 100.0 * expected || difference.is_nan() {
+                outcome =
+                    Err(Error::other(format!("the {prefix}{metric} is not within {percent}% of XGBoost's")));
+            }
+        }
+        outcome
+    }
 }

@@ -1,6 +1,6 @@
-//! The objective: a shader of the booster's own, in plain wgpu, that writes the gradient pairs.
+//! An objective on the device: a shader of the booster's own, in plain wgpu, that writes the gradient pairs.
 
-use ringfold::{DeviceBuffer, Gpu, tree::Gradients, wgpu};
+use ringfold::{DeviceBuffer, Gpu, wgpu};
 
 const WORKGROUP_SIZE: usize = 256;
 
@@ -13,9 +13,9 @@ pub struct SquaredError {
 impl SquaredError {
     pub fn new(
         gpu: &Gpu,
-        predictions: &DeviceBuffer<f32>,
+        margins: &DeviceBuffer<f32>,
         labels: &DeviceBuffer<f32>,
-        gradients: &Gradients,
+        pairs: &DeviceBuffer<[f32; 2]>,
     ) -> Self {
         let device = gpu.device();
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -30,9 +30,9 @@ impl SquaredError {
             label: Some("squared error"),
             layout: &pipeline.get_bind_group_layout(0),
             entries: &[
-                wgpu::BindGroupEntry { binding: 0, resource: predictions.raw().as_entire_binding() },
+                wgpu::BindGroupEntry { binding: 0, resource: margins.raw().as_entire_binding() },
                 wgpu::BindGroupEntry { binding: 1, resource: labels.raw().as_entire_binding() },
-                wgpu::BindGroupEntry { binding: 2, resource: gradients.pairs().raw().as_entire_binding() },
+                wgpu::BindGroupEntry { binding: 2, resource: pairs.raw().as_entire_binding() },
             ],
         });
         Self { pipeline, group, rows: labels.len() }

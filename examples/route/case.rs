@@ -13,7 +13,6 @@ pub struct Case {
     tensors: HashMap<String, (Dtype, Vec<usize>, Vec<u8>)>,
     metadata: HashMap<String, String>,
     pub rows: usize,
-    stride: usize,
 }
 
 /// The types that cases hold.
@@ -41,10 +40,13 @@ impl Case {
                 (name.to_owned(), (view.dtype(), view.shape().to_vec(), view.data().to_vec()))
             })
             .collect();
-        let Some(&[rows, stride]) = tensors.get("bins").map(|bins| &bins.1[..]) else {
-            return Err(failed(&"it needs a tensor `bins` of two dimensions"));
-        };
-        Ok(Self { tensors, metadata: header.metadata().clone().unwrap_or_default(), rows, stride })
+        let rows = tensors.get("bins").or(tensors.get("label")).and_then(|tensor| tensor.1.first().copied());
+        let rows = rows.ok_or_else(|| failed(&"it needs a tensor `bins` or `label`"))?;
+        Ok(Self { tensors, metadata: header.metadata().clone().unwrap_or_default(), rows })
+    }
+
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.tensors.get(name).map(|tensor| &tensor.1[..])
     }
 
     /// A tensor that the case may lack, of `len` values if that is given.
@@ -79,21 +81,24 @@ impl Case {
 
     /// The rows that this rank holds.
     pub fn shard(&self, comm: &Communicator) -> Range<usize> {
-        self.rows * comm.rank() / comm.size()..self.rows * (comm.rank() + 1) / comm.size()
+        shard(self.rows, comm)
     }
 
     pub fn upload(&self, gpu: &Gpu, rows: Range<usize>) -> Result<BinMatrix> {
-        match self.tensors["bins"].0 {
-            Dtype::U8 => self.upload_as::<u8>(gpu, rows),
-            Dtype::U16 => self.upload_as::<u16>(gpu, rows),
+        match self.tensors.get("bins").map(|bins| bins.0) {
+            Some(Dtype::U8) => self.upload_as::<u8>(gpu, rows),
+            Some(Dtype::U16) => self.upload_as::<u16>(gpu, rows),
             _ => self.upload_as::<u32>(gpu, rows),
         }
     }
 
     fn upload_as<B: Bin + Stored>(&self, gpu: &Gpu, rows: Range<usize>) -> Result<BinMatrix> {
+        let Some(&[_, stride]) = self.shape("bins") else {
+            return Err(Error::other("the case needs a tensor `bins` of two dimensions"));
+        };
         let layout = match self.setting::<String>("layout")?.unwrap_or_default().to_lowercase().as_str() {
             "dense" => BinLayout::Dense { missing: self.setting("missing")? },
-            "sparse" => BinLayout::Sparse { stride: self.stride },
+            "sparse" => BinLayout::Sparse { stride },
             other => {
                 return Err(Error::other(format!(
                     "the case's `layout` is {other:?}, and must be dense or sparse"
@@ -106,9 +111,14 @@ impl Case {
             layout,
             rows.len(),
             &self.tensor("cut_ptrs", None)?,
-            &bins[rows.start * self.stride..rows.end * self.stride],
+            &bins[rows.start * stride..rows.end * stride],
         )
     }
+}
+
+/// This rank's part of `rows` rows.
+pub fn shard(rows: usize, comm: &Communicator) -> Range<usize> {
+    rows * comm.rank() / comm.size()..rows * (comm.rank() + 1) / comm.size()
 }
 
 /// One tensor of a result file.

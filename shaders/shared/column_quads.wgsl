@@ -1,7 +1,10 @@
 // A row's global bins, a quad of four neighbouring columns at a time.
 
 #import faults, page
-#needs bins, cut_ptrs, BIN_BITS
+#needs bins, BIN_BITS
+#if !SPARSE
+#needs cut_ptrs
+#endif
 
 struct ColumnQuad {
     columns: vec4<u32>,
@@ -55,8 +58,8 @@ fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
 #if SPARSE
     let present = in_row & (stored < vec4(page.missing));
     let previous = vec4(stored_bin(page, row, max(quad.columns.x, 1u) - 1u), stored.xyz);
-    let unsorted = present & (quad.columns > vec4(0u)) & (stored <= previous);
-    let bad = in_row & (stored > vec4(page.missing));
+    let unsorted = present & (quad.columns > vec4(0u)) & ((stored == previous) | (stored < (previous & vec4(~ABSENT))));
+    let bad = in_row & are_past_bins(page, stored);
     if any(unsorted | bad) {
         let id = page.first_row + row;
         note_fault(any(unsorted), FAULT_UNSORTED_ROW, vec4(id, culprit(previous, unsorted), culprit(stored, unsorted), 0u));
@@ -65,11 +68,12 @@ fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
     return select(vec4(NO_BIN), stored, present);
 #else
     let present = in_row & are_present(page, stored);
-    let bad = present & (stored >= quad.widths);
+    let own_bins = stored - stored_first(quad.first_bins);
+    let bad = present & (own_bins >= quad.widths);
     if any(bad) {
         let details = vec3(culprit(quad.columns, bad), culprit(stored, bad), culprit(quad.widths, bad));
         note_fault(true, FAULT_BIN, vec4(page.first_row + row, details));
     }
-    return select(vec4(NO_BIN), quad.first_bins + stored, present & !bad);
+    return select(vec4(NO_BIN), quad.first_bins + own_bins, present & !bad);
 #endif
 }

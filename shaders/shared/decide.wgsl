@@ -8,18 +8,22 @@ fn find_bins(rows: vec4<u32>, wanted: vec4<bool>, split: Work) -> vec4<u32> {
     let page = params.page;
 #if SPARSE
     var found = vec4(NO_BIN);
+    let own = array(page_of_row(page, rows.x), page_of_row(page, rows.y), page_of_row(page, rows.z), page_of_row(page, rows.w));
     var low = vec4(0u);
-    var high = vec4(page.columns);
+    var high = vec4(own[0].columns, own[1].columns, own[2].columns, own[3].columns);
     while any(low < high) {
         let open = low < high;
         let middle = select(vec4(0u), (low + high) / 2u, open);
-        let stored = stored_bins(page, rows, middle);
-        let bad = wanted & open & (stored > vec4(page.missing));
+        let stored = vec4(
+            stored_bin(own[0], rows.x, middle.x), stored_bin(own[1], rows.y, middle.y),
+            stored_bin(own[2], rows.z, middle.z), stored_bin(own[3], rows.w, middle.w),
+        );
+        let bad = wanted & open & are_past_bins(page, stored);
         if any(bad) {
             let details = vec3(page.first_row + culprit(rows, bad), culprit(middle, bad), culprit(stored, bad));
             note_fault(true, FAULT_BIN, vec4(details, page.missing));
         }
-        let before = stored < vec4(split.first_bin);
+        let before = are_before(stored, split.first_bin);
         found = select(found, stored, open & !before & (stored < vec4(split.end_bin)));
         low = select(low, middle + 1u, open & before);
         high = select(high, middle, open & !before);
@@ -29,11 +33,12 @@ fn find_bins(rows: vec4<u32>, wanted: vec4<bool>, split: Work) -> vec4<u32> {
     let width = split.end_bin - split.first_bin;
     let stored = stored_bins(page, rows, vec4(split.feature));
     let present = wanted & are_present(page, stored);
-    let bad = present & (stored >= vec4(width));
+    let own_bins = stored - stored_first(vec4(split.first_bin));
+    let bad = present & (own_bins >= vec4(width));
     if any(bad) {
         note_fault(true, FAULT_BIN, vec4(page.first_row + culprit(rows, bad), split.feature, culprit(stored, bad), width));
     }
-    return select(vec4(NO_BIN), split.first_bin + stored, present & !bad);
+    return select(vec4(NO_BIN), split.first_bin + own_bins, present & !bad);
 #endif
 }
 

@@ -1,15 +1,20 @@
-// Choosing the best of a workgroup's candidates, and writing it as the node's split.
+// Choosing the best of a workgroup's candidates.
 
-#import faults, records, score, sums
-#needs params, splits, weights
+#import sums
 
 struct Candidate {
     left: Sums,
     // The bits of a positive `f32`, which order like integers, or 0 for no split.
     gain: u32,
-    // Twice the global bin, plus 1 if missing values go left. In a tie, the lowest wins.
+    // In a tie, the lowest wins. Each global bin has two places.
     place: u32,
     feature: u32,
+    // As in `Split`.
+    split_cond: i32,
+    flags: u32,
+    categories: u32,
+    // The feature's monotone constraint.
+    direction: i32,
 }
 
 var<workgroup> best_gain: atomic<u32>;
@@ -37,22 +42,4 @@ fn is_elected(local: u32, own: Candidate) -> bool {
     }
     workgroupBarrier();
     return select(local == 0u, leads & (own.place == atomicLoad(&best_place)), gain != 0u);
-}
-
-// `splits` holds each `Split` as words, so that no driver can flush a subnormal on its way out.
-fn write_split(node: u32, node_total: Sums, best: Candidate, units: vec2<i32>) {
-    let parent = side_of(node_total, params.rule, units);
-    // Such a node has no split, and is written as an empty one.
-    let overflows = note_fault(parent.overflows, FAULT_SUMS, vec4(params.first_node + node));
-    let total = select(node_total, Sums(), overflows);
-    let divides = best.gain != 0u;
-    let left_sums = select(total, best.left, divides);
-    let left = side_of(left_sums, params.rule, units);
-    let right = side_of(sums_subtract(total, left_sums), params.rule, units);
-
-    let choice = vec4(best.feature, best.place / 2u, best.place % 2u * SPLIT_DEFAULT_LEFT, 0u);
-    splits[2u * (params.splits_at + node)] = select(vec4(SPLIT_NONE, 0u, 0u, 0u), choice, divides);
-    splits[2u * (params.splits_at + node) + 1u] = vec4(best.gain, select(weight_of(parent), 0u, overflows), left.hessian, right.hessian);
-    weights[params.weights_at + 2u * node] = weight_of(left);
-    weights[params.weights_at + 2u * node + 1u] = weight_of(right);
 }

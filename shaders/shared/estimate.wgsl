@@ -27,6 +27,9 @@ struct Estimator {
     // Between these, the exact code's scores neither underflow enough to matter, nor overflow.
     floor: f32,
     ceiling: f32,
+    // With FULL: the weights that are left as they are, and what a weight of 1 in these units stands for.
+    free_weights: vec2<f32>,
+    weight_unit: f32,
 }
 
 // `value * 2^power`, rounded down to 0 under the normal range, and to 2^125 above that.
@@ -49,12 +52,14 @@ fn units_to_reach(value: u32, unit: i32) -> U64 {
     return select(count, U64(0u, F32_SIGN), shift > 39);
 }
 
-fn new_estimator(rule: Rule, units: vec2<i32>) -> Estimator {
+fn new_estimator(rule: Rule, units: vec2<i32>, bounds: Bounds) -> Estimator {
     let l2 = rescale(rule.l2, -units.y);
     let score_unit = 2 * units.x - units.y;
     // Then the exact code's sums and ratios are normal floats. Otherwise no bound is trusted.
     let tame = all(units >= vec2(-100)) & all(units <= vec2(60, 50)) & (l2 <= 0x1p70f)
         & (units.x - units.y >= -30) & (units.x - units.y <= 60);
+    let step = min(rule.max_delta_step, UNBOUNDED.y);
+    let steps = Bounds(step | F32_SIGN, step);
     return Estimator(
         rescale(rule.l1, -units.x),
         l2,
@@ -63,6 +68,8 @@ fn new_estimator(rule: Rule, units: vec2<i32>) -> Estimator {
         units_to_reach(rule.min_child_weight, units.y),
         power_of_two(-100 - score_unit),
         select(0.0, power_of_two(120 - score_unit), tame),
+        bitcast<vec2<f32>>(Bounds(clamp_weight(bounds.x, steps), clamp_weight(bounds.y, steps))),
+        power_of_two(units.x - units.y),
     );
 }
 
@@ -92,8 +99,36 @@ fn may_divide(estimator: Estimator, total: Sums) -> bool {
 
 // A split whose upper bound is under this does not gain more than `min_gain`.
 fn least_useful(estimator: Estimator, total: Sums) -> f32 {
-    return trusted_lower(estimator, (score_bounds(estimator, total) + estimator.min_gain) * SCORE_MARGIN);
+    let least = trusted_lower(estimator, (score_bounds(estimator, total) + estimator.min_gain) * SCORE_MARGIN);
+#if FULL
+    return select(0.0, least, is_free(estimator, weight_bounds(estimator, total)));
+#else
+    return least;
+#endif
 }
+
+#if FULL
+// Clipping a weight only lowers a score, so upper bounds stand. A lower bound stands if no weight is clipped.
+
+fn weight_bounds(estimator: Estimator, sums: Sums) -> vec2<f32> {
+    let shrunk = max(to_float(u64_abs(sums.xy)) * SUM_MARGIN - estimator.l1, vec2(0.0));
+    let sizes = shrunk / (max(to_float(sums.zw), 1.0) + estimator.l2) * SCORE_MARGIN * estimator.weight_unit;
+    return select(-sizes.yx, sizes, sums.y >= F32_SIGN);
+}
+
+// The comparisons are strict, so that they also hold for a subnormal limit that the driver has flushed.
+fn is_free(estimator: Estimator, weight: vec2<f32>) -> bool {
+    return (estimator.free_weights.x < weight.x) & (weight.y < estimator.free_weights.y);
+}
+
+// Neither child's weight is clipped, and they are in the order that `direction` asks for.
+fn is_surely_free(estimator: Estimator, left_sums: Sums, total: Sums, direction: i32) -> bool {
+    let left = weight_bounds(estimator, left_sums);
+    let right = weight_bounds(estimator, sums_subtract(total, left_sums));
+    let ordered = ((direction <= 0) | (left.y < right.x)) & ((direction >= 0) | (right.y < left.x));
+    return ordered & is_free(estimator, left) & is_free(estimator, right);
+}
+#endif
 
 fn split_bounds(estimator: Estimator, left: Sums, total: Sums) -> vec2<f32> {
     let right = sums_subtract(total, left);

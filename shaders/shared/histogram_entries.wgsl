@@ -28,12 +28,6 @@ struct Segment {
     // The segments of the same feature.
     first_sibling: u32,
     end_sibling: u32,
-}
-
-fn sum_segment(node: u32, segment: Segment) -> Sums {
-    var sums = Sums();
-    for (var bin = segment.first_bin; bin < segment.end_bin; bin++) {
-        sums = sums_add(sums, bin_sums(node, bin));
-    }
-    return sums;
+    // The feature's monotone constraint: 1, -1 or 0.
+    direction: i32,
 }

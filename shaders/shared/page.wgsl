@@ -21,6 +21,47 @@ struct Page {
     missing: u32,
 }
 
+#if CSR
+#needs row_ptrs
+
+// With a feature's first bin, this marks an entry as a missing value of that feature.
+const ABSENT = 0x80000000u;
+
+// The page as one row sees it: every row starts where that one does, and has its length.
+fn page_of_row(page: Page, row: u32) -> Page {
+    var own = page;
+    own.skip += row_ptrs[row];
+    own.columns = row_ptrs[row + 1u] - row_ptrs[row];
+    own.row_step = 0u;
+    return own;
+}
+#else
+const ABSENT = 0u;
+
+fn page_of_row(page: Page, row: u32) -> Page {
+    return page;
+}
+#endif
+
+// What a dense matrix stores for the first bin of a feature.
+fn stored_first(first_bins: vec4<u32>) -> vec4<u32> {
+#if GLOBAL_BINS
+    return first_bins;
+#else
+    return vec4(0u);
+#endif
+}
+
+// Which values of a sparse row come before a feature's.
+fn are_before(stored: vec4<u32>, first_bin: u32) -> vec4<bool> {
+    return (stored & vec4(~ABSENT)) < first_bin + min(stored & vec4(ABSENT), vec4(1u));
+}
+
+// Which values of a sparse row are past its padding.
+fn are_past_bins(page: Page, stored: vec4<u32>) -> vec4<bool> {
+    return (stored & vec4(~ABSENT)) > vec4(page.missing);
+}
+
 fn bin_index(page: Page, row: u32, column: u32) -> u32 {
     return page.skip + row * page.row_step + column * page.column_step;
 }

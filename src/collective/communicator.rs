@@ -119,6 +119,16 @@ impl Communicator {
         self.rank.endpoint.try_borrow_mut().is_ok_and(|mut endpoint| endpoint.transport().is_err())
     }
 
+    /// A barrier at which any rank's error becomes an error on every rank. The job goes on.
+    pub(crate) fn agree(&self, outcome: Result<()>) -> Result<()> {
+        self.turn(Collective::Barrier, |turn| turn.agree_on(outcome.map(|()| Signature::default())))
+    }
+
+    /// A member's rank in the whole job.
+    pub(crate) fn job_rank(&self, member: usize) -> usize {
+        self.group.members[member]
+    }
+
     /// Returns once every rank has entered.
     ///
     /// # Errors
@@ -173,7 +183,7 @@ impl Communicator {
     }
 
     /// Ends the job for everyone.
-    pub(super) fn fail(&self, error: &Error) {
+    pub(crate) fn fail(&self, error: &Error) {
         if let Ok(mut endpoint) = self.rank.endpoint.try_borrow_mut() {
             endpoint.fail(error);
         }

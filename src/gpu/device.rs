@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    AdapterClass, GpuBuilder, Tuning, download, faults, pipeline::Pipelines, pool::Pool, queue::Queue,
+    AdapterClass, GpuBuilder, Tuning, download, faults::Faults, pipeline::Pipelines, pool::Pool, queue::Queue,
 };
 use crate::{ElementType, Error, Result, error::check_limit};
 
@@ -26,7 +26,7 @@ use crate::{ElementType, Error, Result, error::check_limit};
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Gpu(pub(super) Arc<Shared>);
+pub struct Gpu(pub(super) Arc<Shared>, pub(super) Arc<Faults>);
 
 pub(super) struct Shared {
     device: wgpu::Device,
@@ -36,8 +36,6 @@ pub(super) struct Shared {
     pub timeout: Duration,
     pub pipelines: Pipelines,
     pub pool: Pool,
-    pub faults: wgpu::Buffer,
-    pub faults_possible: AtomicBool,
     pub receipts: wgpu::Buffer,
     pub runs_shaders: AtomicBool,
     /// Stand-ins for empty bindings: one to read and one to write.
@@ -110,26 +108,25 @@ impl Gpu {
         };
         let (faults, receipts, fillers) = guard(&device, || {
             Ok((
-                faults::create_record(&device),
+                Faults::new(&device),
                 download::create_receipts(&device),
                 [(); 2].map(|()| device.create_buffer(&filler)),
             ))
         })?;
-        let gpu = Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             limits: device.limits(),
             device,
             queue: Queue::new(queue, timeout),
             tuning,
             timeout,
-            faults,
-            faults_possible: AtomicBool::new(false),
             receipts,
             runs_shaders: AtomicBool::new(false),
             fillers,
             pipelines: Pipelines::default(),
             pool: Pool::default(),
             stats: Mutex::default(),
-        }));
+        });
+        let gpu = Self(shared, Arc::new(faults));
         gpu.write_receipts()?;
         // The totals are of the caller's work.
         *gpu.count() = GpuStats::default();

@@ -16,7 +16,7 @@ use crate::Result;
 pub(super) type ParamBuffer = Arc<wgpu::Buffer>;
 
 /// The words of a kernel's uniform parameters.
-pub(super) type ParamWords = [u32; 24];
+pub(super) type ParamWords = [u32; 32];
 
 /// Below this many parameter buffers none is recycled, so a loop finds its own already written.
 const KEPT_PARAMS: usize = 256;

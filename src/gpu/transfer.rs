@@ -2,7 +2,7 @@
 
 use wgpu::BufferUsages;
 
-use super::{Gpu, Kernel, Span, faults, params};
+use super::{Gpu, Kernel, Scratch, Span, faults, params};
 use crate::{Error, Result};
 
 /// Transfers move this much at a time, so that their staging stays small.
@@ -106,6 +106,27 @@ impl Gpu {
         (0..span.len).step_by(chunk as usize).try_for_each(|at| {
             self.read_chunk(Some(span.part(at, chunk.min(span.len - at))), faults && at == 0, take)
         })
+    }
+
+    /// Reads several lists of whole words with one wait, through `scratch`. Faults are reported first.
+    pub(crate) fn read_together<const N: usize>(
+        &self,
+        spans: [Span<'_>; N],
+        scratch: &mut Scratch,
+    ) -> Result<[Vec<u8>; N]> {
+        let joined = scratch.reserve_unbound(self, spans.iter().map(|span| span.len).sum())?;
+        self.submit(|encoder| {
+            self.record(encoder, |commands| {
+                spans.iter().fold(0, |at, &span| {
+                    commands.copy_words(joined.part(at, span.len), span);
+                    at + span.len
+                });
+                Ok(())
+            })
+        })?;
+        let mut bytes = Vec::new();
+        self.read(joined, true, &mut |part| bytes.extend_from_slice(part))?;
+        Ok(spans.map(|span| bytes.drain(..span.len as usize).collect()))
     }
 
     fn read_chunk(

@@ -155,11 +155,11 @@ table! { offers;
     histogram window_atomics_64: bool = [offers.atomics_64 && offers.is_amd; 2], flag(offers.atomics_64);
 
     /// Threads in a workgroup of the split search.
-    search search_workgroup_size: u32 = [32, 256], powers(8, offers.threads.min(offers.entries / 2));
+    search search_workgroup_size: u32 = [32, 256], powers(8, offers.threads.min(offers.entries / 4));
     /// Bins that one of them takes in a round.
     search segment_bins: u32 = [256, 4], powers(1, 1024);
     /// The most rounds of a workgroup. More segments than that take a second dispatch.
-    search search_rounds: u32 = [64, 16], powers(1, 256);
+    search search_rounds: u32 = [64, 1], powers(1, 256);
 
     /// Shaders read uploads where the host wrote them.
     transfer bind_uploads: bool = [offers.mappable; 2], flag(offers.mappable);

@@ -5,10 +5,13 @@
 
 #![allow(missing_docs, missing_debug_implementations, clippy::missing_errors_doc, reason = "not API")]
 
+pub mod growth;
 pub mod kernels;
 pub mod numbers;
 pub mod plain_kernel;
 pub mod scene;
+pub mod table;
+pub mod training;
 pub mod trial;
 pub mod workload;
 

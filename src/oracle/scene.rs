@@ -12,10 +12,16 @@ pub enum Layout {
     Dense,
     ColumnMajor,
     Sparse,
+    DenseGlobal,
+    Csr,
 }
 
 impl Layout {
-    pub const ALL: [Self; 3] = [Self::Dense, Self::ColumnMajor, Self::Sparse];
+    pub const ALL: [Self; 5] = [Self::Dense, Self::ColumnMajor, Self::Sparse, Self::DenseGlobal, Self::Csr];
+
+    pub fn has_global_bins(self) -> bool {
+        !matches!(self, Self::Dense | Self::ColumnMajor)
+    }
 }
 
 /// Values are a function of the seed, so a large scene takes no memory.
@@ -58,7 +64,7 @@ impl Scene {
         present.then(|| self.cut_ptrs[feature] + random as u32 % self.width(feature))
     }
 
-    /// The stored values. In a dense matrix, missing is the greatest value of `B`.
+    /// The stored values. In a dense matrix, missing is the greatest value of `B`. CSR comes padded.
     pub fn encode<B: Bin + TryFrom<u32>>(&self, layout: Layout) -> (BinLayout, Vec<B>) {
         let (rows, features) = (self.rows as u32, self.features());
         let greatest = u32::MAX >> (32 - 8 * size_of::<B>());
@@ -83,7 +89,13 @@ impl Scene {
                 BinLayout::ColumnMajor { missing },
                 (0..features).flat_map(|feature| (0..rows).map(move |row| dense(row, feature))).collect(),
             ),
-            Layout::Sparse => {
+            Layout::DenseGlobal => {
+                let global = |row| {
+                    (0..features).map(move |feature| narrow(self.bin(row, feature).unwrap_or(greatest)))
+                };
+                (BinLayout::DenseGlobal { missing }, (0..rows).flat_map(global).collect())
+            }
+            Layout::Sparse | Layout::Csr => {
                 (BinLayout::Sparse { stride: features }, (0..rows).flat_map(sparse).map(narrow).collect())
             }
         }
@@ -91,8 +103,17 @@ impl Scene {
 
     pub fn upload(&self, gpu: &Gpu, layout: Layout, bits: u32) -> Result<BinMatrix> {
         fn typed<B: Bin + TryFrom<u32>>(scene: &Scene, gpu: &Gpu, layout: Layout) -> Result<BinMatrix> {
-            let (layout, bins) = scene.encode::<B>(layout);
-            BinMatrix::upload(gpu, layout, scene.rows, &scene.cut_ptrs, &bins)
+            let (stored, mut bins) = scene.encode::<B>(layout);
+            if layout != Layout::Csr {
+                return BinMatrix::upload(gpu, stored, scene.rows, &scene.cut_ptrs, &bins);
+            }
+            bins.retain(|&bin| bin.into() < scene.bins());
+            let mut row_ptrs = vec![0];
+            for row in 0..scene.rows {
+                let present = (0..scene.features()).filter_map(|feature| scene.bin(row as u32, feature));
+                row_ptrs.push(row_ptrs[row] + present.count());
+            }
+            BinMatrix::upload_csr(gpu, &row_ptrs, &scene.cut_ptrs, &bins)
         }
         (if bits == 8 {
             typed::<u8>

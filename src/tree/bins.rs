@@ -32,6 +32,58 @@ pub enum BinLayout {
         /// The length of a row with its padding.
         stride: usize,
     },
+    /// Like `Dense`, but with global bins.
+    DenseGlobal {
+        /// The value that means "missing", if any.
+        missing: Option<u32>,
+    },
+}
+
+/// In a CSR matrix of `u32`, this and a feature's first bin stand for a missing value of that feature.
+const ABSENT: u32 = 1 << 31;
+
+/// A thread takes up to a 32nd of a row, and must stay within `MAX_TURNS`.
+const MAX_CSR_ROW_LEN: u64 = 1 << 20;
+
+pub(super) fn check_cut_ptrs(cut_ptrs: &[u32]) -> Result<()> {
+    match cut_ptrs.first() {
+        Some(0) => {}
+        Some(first) => {
+            return Err(Error::invalid(format!("cut_ptrs starts with {first}, and must start with 0")));
+        }
+        None => return Err(Error::invalid("cut_ptrs is empty, and must start with 0")),
+    }
+    if let Some(feature) = cut_ptrs.windows(2).position(|pair| pair[0] > pair[1]) {
+        return Err(Error::CutsDecrease { feature, from: cut_ptrs[feature], to: cut_ptrs[feature + 1] });
+    }
+    check_limit("the number of bins", cut_ptrs[cut_ptrs.len() - 1].into(), i32::MAX as u64)
+}
+
+/// Returns the length of the longest row.
+pub(super) fn check_row_ptrs(row_ptrs: &[usize], entries: usize) -> Result<usize> {
+    let Some(&first) = row_ptrs.first() else {
+        return Err(Error::invalid("row_ptrs is empty, and needs one more element than there are rows"));
+    };
+    let bounds = row_ptrs.windows(2).map(|pair| (pair[0], pair[1]));
+    let mut longest = 0;
+    for (row, (start, end)) in bounds.chain((row_ptrs.len() == 1).then_some((first, first))).enumerate() {
+        if start > end || end > entries {
+            let problem = format!("has the entries {start}..{end}, which are not within {entries}");
+            return Err(Error::BadCsr { row, problem });
+        }
+        longest = longest.max(end - start);
+    }
+    check_limit("the number of entries in one CSR row", longest as u64, MAX_CSR_ROW_LEN).map(|()| longest)
+}
+
+/// How many rows from the first have at most `entries` entries together.
+pub(super) fn fitting_rows(row_ptrs: &[usize], entries: usize) -> usize {
+    row_ptrs.partition_point(|&start| start - row_ptrs[0] <= entries) - 1
+}
+
+/// The pointers of rows that fit in a binding, as shaders take them.
+pub(super) fn relative_row_ptrs(row_ptrs: &[usize]) -> Vec<u32> {
+    row_ptrs.iter().map(|&start| (start - row_ptrs[0]) as u32).collect()
 }
 
 /// A layout with its sizes, which have been checked.
@@ -42,6 +94,8 @@ pub(super) struct Geometry {
     pub columns: usize,
     pub cut_ptrs: Vec<u32>,
     pub bin_bytes: usize,
+    /// Only for CSR, which counts as `Sparse` with the stride of its longest row, and no padding.
+    pub entries: Option<usize>,
 }
 
 impl Geometry {
@@ -51,19 +105,16 @@ impl Geometry {
         cut_ptrs: &[u32],
         values: usize,
     ) -> Result<Self> {
-        match cut_ptrs.first() {
-            Some(0) => {}
-            Some(first) => {
-                return Err(Error::invalid(format!("cut_ptrs starts with {first}, and must start with 0")));
-            }
-            None => return Err(Error::invalid("cut_ptrs is empty, and must start with 0")),
-        }
-        if let Some(feature) = cut_ptrs.windows(2).position(|pair| pair[0] > pair[1]) {
-            return Err(Error::CutsDecrease { feature, from: cut_ptrs[feature], to: cut_ptrs[feature + 1] });
-        }
+        check_cut_ptrs(cut_ptrs)?;
         let columns = if let BinLayout::Sparse { stride } = layout { stride } else { cut_ptrs.len() - 1 };
-        let this = Self { layout, rows, columns, cut_ptrs: cut_ptrs.to_vec(), bin_bytes: size_of::<B>() };
-        check_limit("the number of bins", this.bins().into(), i32::MAX as u64)?;
+        let this = Self {
+            layout,
+            rows,
+            columns,
+            cut_ptrs: cut_ptrs.to_vec(),
+            bin_bytes: size_of::<B>(),
+            entries: None,
+        };
         check_limit("the number of rows", rows as u64, u32::MAX.into())?;
         check_len("the bin matrix", values, rows.saturating_mul(columns))?;
         if !this.is_sparse() {
@@ -74,6 +125,17 @@ impl Geometry {
             )?;
         }
         Ok(this)
+    }
+
+    pub(super) fn csr<B: Bin>(row_ptrs: &[usize], cut_ptrs: &[u32], values: usize) -> Result<Self> {
+        let (stride, rows) = (check_row_ptrs(row_ptrs, values)?, row_ptrs.len() - 1);
+        let padded =
+            Self::new::<B>(BinLayout::Sparse { stride }, rows, cut_ptrs, rows.saturating_mul(stride))?;
+        Ok(Self { entries: Some(row_ptrs[rows] - row_ptrs[0]), ..padded })
+    }
+
+    pub(super) fn is_global(&self) -> bool {
+        matches!(self.layout, BinLayout::DenseGlobal { .. })
     }
 
     pub(super) fn features(&self) -> usize {
@@ -99,7 +161,9 @@ impl Geometry {
     /// The stored value that stands for no bin.
     pub(super) fn missing(&self) -> Option<u32> {
         match self.layout {
-            BinLayout::Dense { missing } | BinLayout::ColumnMajor { missing } => missing,
+            BinLayout::Dense { missing }
+            | BinLayout::ColumnMajor { missing }
+            | BinLayout::DenseGlobal { missing } => missing,
             BinLayout::Sparse { .. } => Some(self.bins()),
         }
     }
@@ -113,7 +177,8 @@ impl Geometry {
             }
             for (minor, bin) in values.iter().map(|&bin| bin.into()).enumerate() {
                 let (row, column) = if self.is_column_major() { (minor, major) } else { (major, minor) };
-                if bin >= self.bins_of(column) && Some(bin) != self.missing() {
+                let first = if self.is_global() { self.cut_ptrs[column] } else { 0 };
+                if bin.wrapping_sub(first) >= self.bins_of(column) && Some(bin) != self.missing() {
                     return Err(Error::BinOutOfRange { row, column, bin, bins: self.bins_of(column) });
                 }
             }
@@ -121,9 +186,17 @@ impl Geometry {
         Ok(())
     }
 
-    fn check_sparse_row<B: Bin>(&self, row: usize, values: &[B]) -> Result<()> {
+    pub(super) fn check_sparse_row<B: Bin>(&self, row: usize, values: &[B]) -> Result<()> {
         let (bins, mut previous, mut least) = (self.bins(), 0, 0);
         for (column, bin) in values.iter().map(|&bin| bin.into()).enumerate() {
+            let key = bin & !ABSENT;
+            if self.entries.is_some() && bin >= ABSENT && self.cut_ptrs.binary_search(&key).is_ok() {
+                if key < least {
+                    return Err(Error::UnsortedRow { row, previous, bin: key });
+                }
+                (previous, least) = (key, key);
+                continue;
+            }
             if bin > bins {
                 return Err(Error::BinOutOfRange { row, column, bin, bins });
             }

@@ -12,6 +12,17 @@ use crate::{DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut, error::check_li
 const ROW_PART_BITS: u32 = 20;
 const MAX_JOB_ROWS: u64 = 1 << 40;
 
+/// As in `unit_powers` of `shaders/shared/fixed_point.wgsl`.
+const UNIT_BIAS: u32 = 188;
+
+/// What 1 stands for in sums of gradients and of hessians, from a scale's words.
+pub(crate) fn units_of(words: &[u32]) -> Result<[f64; 2]> {
+    let job_rows = u64::from(words[2]) + (u64::from(words[3]) << ROW_PART_BITS);
+    check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
+    let row_bits = job_rows.next_power_of_two().ilog2();
+    Ok([0, 1].map(|i| 2f64.powi(((words[i] >> 23).max(1) + row_bits) as i32 - UNIT_BIAS as i32)))
+}
+
 /// One `[gradient, hessian]` pair a row, with the scale that turns them into `i64`.
 ///
 /// The scale is a power of two. It depends only on the largest magnitudes and on the number of rows
@@ -46,6 +57,23 @@ impl Gradients {
     /// [`Error::OutOfMemory`].
     pub fn new(pairs: DeviceBuffer<[f32; 2]>) -> Result<Self> {
         Ok(Self { scale: pairs.gpu().zeros_with(4, BufferUsages::UNIFORM)?, pairs, has_scale: false })
+    }
+
+    /// Pairs of ones for `rows` rows, whose scale is already set, with the unit 1. Their histograms count rows.
+    /// They can be all-reduced and subtracted like any others.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`] past the device's largest buffer; [`Error::OutOfMemory`].
+    pub fn ones(gpu: &Gpu, rows: usize) -> Result<Self> {
+        let mut this = Self::new(gpu.zeros(rows)?)?;
+        let ones = vec![[1.0; 2]; rows.min(1 << 20)];
+        for first in (0..rows).step_by(1 << 20) {
+            let count = ones.len().min(rows - first);
+            this.pairs.view_mut(first..first + count)?.write(&ones[..count])?;
+        }
+        // In a job of one row, these bounds give the unit 1.
+        this.scale.write(&[UNIT_BIAS << 23, UNIT_BIAS << 23, 1, 0])?;
+        Ok(Self { has_scale: true, ..this })
     }
 
     /// The pairs, for your objective's shader to bind and write.
@@ -119,15 +147,11 @@ impl Gradients {
     /// As [`Gpu::synchronize`]; [`Error::InvalidArgument`] if no scale has been set.
     pub fn units(&self) -> Result<[f64; 2]> {
         self.scale(self.pairs.gpu())?;
-        let words = self.scale.to_vec()?;
-        let job_rows = u64::from(words[2]) + (u64::from(words[3]) << ROW_PART_BITS);
-        check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
-        let row_bits = job_rows.next_power_of_two().ilog2();
-        Ok([0, 1].map(|i| 2f64.powi((words[i] >> 23).max(1) as i32 - 188 + row_bits as i32)))
+        units_of(&self.scale.to_vec()?)
     }
 
     /// The scale's binding.
-    pub(super) fn scale(&self, gpu: &Gpu) -> Result<Span<'_>> {
+    pub(crate) fn scale(&self, gpu: &Gpu) -> Result<Span<'_>> {
         gpu.check_owns("the buffer of gradient pairs", self.pairs.gpu())?;
         if !self.has_scale {
             return Err(Error::invalid(

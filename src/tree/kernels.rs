@@ -8,8 +8,21 @@ params! {
         row_step: u32, column_step: u32, columns: u32, missing: u32,
     }
     struct TileParams { nodes: u32, tile_rows: u32, tile_alignment: u32, most_tiles: u32 }
-    struct Rule { l1: u32, l2: u32, min_child_weight: u32, min_gain: u32 }
+    struct Rule {
+        l1: u32, l2: u32, min_child_weight: u32, min_gain: u32,
+        max_delta_step: u32, min_rows_low: u32, min_rows_high: u32, unused: u32,
+    }
 
+    struct FloatParams {
+        first_row: u32, rows: u32, features: u32, entries: u32,
+        row_step: u32, column_step: u32, values_at: u32, columns_at: u32,
+    }
+
+    struct CheckParams { floats: FloatParams }
+    struct BinParams { floats: FloatParams, bins_at: u32, len: u32, first_step: u32 }
+    struct PredictFloatsParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32 }
+    struct PredictBinsParams { page: PageParams, first_tree: u32, end_tree: u32, results_at: u32 }
+    struct SampleParams { rows: u32, first_row_low: u32, first_row_high: u32, key_low: u32, key_high: u32, limit: u32 }
     struct ResetParams { rows: u32 }
     struct MeasureParams { first_row: u32, rows: u32, gradients_at: u32, rows_low: u32, rows_high: u32 }
     struct PlanParams {
@@ -38,21 +51,23 @@ params! {
     }
 
     struct SearchParams {
-        rule: Rule, nodes: u32, first_node: u32, bins: u32, segments: u32, parts: u32, rounds: u32,
-        most_siblings: u32, histograms_at: u32, mask_words: u32, masks_at: u32, splits_at: u32, weights_at: u32,
+        rule: Rule, nodes: u32, first_node: u32, bins: u32, segments: u32, parts: u32, rounds: u32, most_siblings: u32,
+        categorical_features: u32, categorical_bins: u32, category_words: u32, max_one_hot: u32, max_category_set: u32,
+        mask_words: u32, has_bounds: u32, has_sums: u32,
+        histograms_at: u32, counts_at: u32, masks_at: u32, bounds_at: u32,
+        splits_at: u32, weights_at: u32, sums_at: u32, child_bounds_at: u32, sets_at: u32,
     }
-    struct PartsParams {
-        rule: Rule, nodes: u32, first_node: u32, bins: u32, parts: u32,
-        histograms_at: u32, splits_at: u32, weights_at: u32,
-    }
-    struct PresumParams { nodes: u32, bins: u32, segments: u32, histograms_at: u32 }
 }
 
 /// What a kernel needs to know of a matrix when it is compiled.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Storage {
     pub bits: u32,
+    /// Rows hold only their present features. That includes `csr`.
     pub sparse: bool,
+    pub csr: bool,
+    /// A dense matrix holds global bins.
+    pub global: bool,
     pub has_missing: bool,
     pub packing: Packing,
     /// There are several pages.
@@ -82,7 +97,56 @@ fn reading<P>(entry_point: &'static str, storage: Storage) -> Kernel<P> {
     Kernel::new(entry_point)
         .constant("BIN_BITS", storage.bits)
         .flag("SPARSE", storage.sparse)
+        .flag("CSR", storage.csr)
+        .flag("GLOBAL_BINS", storage.global)
         .flag("HAS_MISSING", storage.has_missing && !storage.sparse)
+}
+
+/// The turns of a loop that searches this many sorted values.
+pub(super) fn search_turns(len: usize) -> u32 {
+    if len == 0 { 0 } else { len.ilog2() + 2 }
+}
+
+pub(crate) fn check_columns(tuning: &Tuning) -> Kernel<CheckParams> {
+    Kernel::new("check_columns").flag("FROM_CSR", true).constant("WORKGROUP_SIZE", tuning.workgroup_size)
+}
+
+pub(crate) fn bin(tuning: &Tuning, bits: u32, from_csr: bool, entries: bool) -> Kernel<BinParams> {
+    streaming("bin", tuning)
+        .constant("QUADS", tuning.stream_items)
+        .constant("BIN_BITS", bits)
+        .flag("FROM_CSR", from_csr)
+        .flag("ENTRIES", entries)
+}
+
+fn walking<P>(kernel: Kernel<P>, tuning: &Tuning, leaves: bool, categories: bool) -> Kernel<P> {
+    kernel
+        .flag("LEAVES", leaves)
+        .flag("HAS_CATEGORIES", categories)
+        .flag("WIDE_LOADS", tuning.wide_loads)
+        .constant("WORKGROUP_SIZE", tuning.workgroup_size)
+}
+
+pub(crate) fn predict_floats(
+    tuning: &Tuning,
+    from_csr: bool,
+    leaves: bool,
+    categories: bool,
+) -> Kernel<PredictFloatsParams> {
+    walking(Kernel::new("predict_floats").flag("FROM_CSR", from_csr), tuning, leaves, categories)
+}
+
+pub(crate) fn predict_bins(
+    tuning: &Tuning,
+    storage: Storage,
+    leaves: bool,
+    categories: bool,
+) -> Kernel<PredictBinsParams> {
+    walking(reading("predict_bins", storage), tuning, leaves, categories)
+}
+
+pub(crate) fn sample_rows(tuning: &Tuning) -> Kernel<SampleParams> {
+    Kernel::new("sample_rows").constant("WORKGROUP_SIZE", tuning.workgroup_size)
 }
 
 pub(crate) fn reset_rows(tuning: &Tuning) -> Kernel<ResetParams> {
@@ -196,17 +260,55 @@ pub(crate) fn subtract(tuning: &Tuning, aligned: bool) -> Kernel<SubtractParams>
         .constant("ITEMS", tuning.stream_items)
 }
 
-pub(crate) fn search(tuning: &Tuning, aligned: bool, parts: bool, presummed: bool) -> Kernel<SearchParams> {
-    on_entries("search", tuning, aligned)
-        .flag("PARTS", parts)
-        .flag("PRESUMMED", presummed)
-        .constant("WORKGROUP_SIZE", tuning.search_workgroup_size)
+/// What the kernels of a search need to know when they are compiled.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Searching {
+    pub aligned: bool,
+    /// Children need a least number of rows.
+    pub counts: bool,
+    /// There are categories, or weights have a greatest step or bounds.
+    pub full: bool,
 }
 
-pub(crate) fn search_parts(tuning: &Tuning, aligned: bool) -> Kernel<PartsParams> {
-    on_entries("search_parts", tuning, aligned)
+/// What one workgroup of `search` takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Share {
+    Node,
+    NodeInRounds,
+    Part,
+    PresummedPart,
 }
 
-pub(crate) fn search_presum(tuning: &Tuning, aligned: bool) -> Kernel<PresumParams> {
-    on_entries("search_presum", tuning, aligned).constant("WORKGROUP_SIZE", tuning.workgroup_size)
+impl Searching {
+    fn kernel(self, entry_point: &'static str, tuning: &Tuning) -> Kernel<SearchParams> {
+        on_entries(entry_point, tuning, self.aligned).flag("COUNTS", self.counts).flag("FULL", self.full)
+    }
+
+    /// With either extra, `search` has no bindings left for the splits.
+    pub(crate) fn needs_parts(self) -> bool {
+        self.counts || self.full
+    }
+
+    pub(crate) fn search(self, tuning: &Tuning, share: Share) -> Kernel<SearchParams> {
+        self.kernel("search", tuning)
+            .flag("ROUNDS", share == Share::NodeInRounds)
+            .flag("PARTS", matches!(share, Share::Part | Share::PresummedPart))
+            .flag("PRESUMMED", share == Share::PresummedPart)
+            .constant("WORKGROUP_SIZE", tuning.search_workgroup_size)
+    }
+
+    /// With `wide`, a feature has so many categories that fewer threads would pass `MAX_TURNS`.
+    pub(crate) fn categories(self, tuning: &Tuning, wide: bool) -> Kernel<SearchParams> {
+        let threads = if wide { 128 } else { tuning.search_workgroup_size.min(128) };
+        Self { full: true, ..self }.kernel("search_categories", tuning).constant("WORKGROUP_SIZE", threads)
+    }
+
+    pub(crate) fn parts(self, tuning: &Tuning) -> Kernel<SearchParams> {
+        Self { counts: false, ..self }.kernel("search_parts", tuning).flag("CHOOSES", true)
+    }
+
+    pub(crate) fn presum(self, tuning: &Tuning) -> Kernel<SearchParams> {
+        let kernel = Self { full: false, ..self }.kernel("search_presum", tuning);
+        kernel.constant("WORKGROUP_SIZE", tuning.workgroup_size)
+    }
 }

@@ -95,7 +95,7 @@ impl Leaves {
         let step = gpu.max_binding_bytes() / 4;
         gpu.record(encoder, |commands| {
             let tiling = Tiling { rows: kernels::stream_block(gpu.tuning()), alignment: 1 };
-            let plan = plan::record(commands, &mut self.work, ranges, Purpose::Rows, ids, tiling)?;
+            let plan = plan::record(commands, &mut self.work, ranges, Purpose::Rows, ids, tiling, false)?;
             (0..all_rows.max(1)).step_by(step as usize).try_for_each(|first| {
                 let count = step.min(all_rows - first);
                 let (per_row, per_row_at) = gpu.window(per_row.part(4 * first, 4 * count), 4);

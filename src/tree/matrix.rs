@@ -3,11 +3,15 @@
 use std::{fmt, ops::Range, sync::Arc};
 
 use super::{
-    Bin, BinLayout,
-    bins::Geometry,
+    Bin, BinLayout, Cuts,
+    bins::{Geometry, fitting_rows, relative_row_ptrs},
     kernels::{Packing, PageParams, Storage},
 };
-use crate::{DeviceBuffer, Gpu, Result, error::reserve, gpu::Span};
+use crate::{
+    DeviceBuffer, Error, Gpu, Result,
+    error::{check_len, reserve},
+    gpu::Span,
+};
 
 /// The size of a gradient pair. A page's pairs must fit in one binding too.
 pub(super) const PAIR_BYTES: u64 = 8;
@@ -17,7 +21,11 @@ pub(super) const PAIR_BYTES: u64 = 8;
 /// Feature `f` owns the global bins `cut_ptrs[f]..cut_ptrs[f + 1]`. See
 /// [`Partitioner`](super::Partitioner) for an example.
 #[derive(Clone)]
-pub struct BinMatrix(Arc<Shared>);
+pub struct BinMatrix {
+    shared: Arc<Shared>,
+    gpu: Gpu,
+    cuts: Option<Cuts>,
+}
 
 struct Shared {
     geometry: Geometry,
@@ -33,11 +41,23 @@ struct Page {
 }
 
 /// Where a page's bins are.
-struct Place {
+pub(super) struct Place {
     buffer: wgpu::Buffer,
     bytes: Range<u64>,
     /// In a column-major matrix, the distance between columns.
     column_step: usize,
+    /// In a CSR matrix, where each row starts among the page's bins, and then their number.
+    row_ptrs: Option<DeviceBuffer<u32>>,
+}
+
+/// One page, and the bindings that a kernel reads it through.
+pub(super) type PageView<'a> = (PageParams, [(&'static str, Span<'a>); 2]);
+
+impl Place {
+    /// Rows that fill a buffer of their own.
+    pub(super) fn whole<B: Bin>(bins: DeviceBuffer<B>) -> Self {
+        Self { bytes: 0..bins.span().len, buffer: bins.into_raw(), column_step: 1, row_ptrs: None }
+    }
 }
 
 impl BinMatrix {
@@ -67,7 +87,7 @@ impl BinMatrix {
             } else {
                 gpu.upload(&bins[first_row * columns..][..count * columns])?
             };
-            Ok(Place { bytes: 0..page.span().len, buffer: page.into_raw(), column_step: count })
+            Ok(Place { column_step: count, ..Place::whole(page) })
         })
     }
 
@@ -96,49 +116,144 @@ impl BinMatrix {
             } else {
                 at(first_row * columns)..at((first_row + count) * columns)
             };
-            Ok(Place { buffer: bins.raw().clone(), bytes, column_step: rows })
+            Ok(Place { buffer: bins.raw().clone(), bytes, column_step: rows, row_ptrs: None })
         })
     }
 
-    fn new(gpu: &Gpu, geometry: Geometry, place: impl Fn(usize, usize) -> Result<Place>) -> Result<Self> {
+    /// Checks every value and uploads a CSR matrix, in which rows may have any lengths. Row `r` is
+    /// `bins[row_ptrs[r]..row_ptrs[r + 1]]`: the ascending global bins of its present features.
+    ///
+    /// # Errors
+    /// [`BadCsr`](Error::BadCsr), and those of [`upload`](Self::upload).
+    pub fn upload_csr<B: Bin>(gpu: &Gpu, row_ptrs: &[usize], cut_ptrs: &[u32], bins: &[B]) -> Result<Self> {
+        let geometry = Geometry::csr::<B>(row_ptrs, cut_ptrs, bins.len())?;
+        (row_ptrs.windows(2).enumerate())
+            .try_for_each(|(row, bounds)| geometry.check_sparse_row(row, &bins[bounds[0]..bounds[1]]))?;
+        Self::csr(gpu, geometry, row_ptrs, |rows| {
+            Ok(Place::whole(gpu.upload(&bins[row_ptrs[rows.start]..row_ptrs[rows.end]])?))
+        })
+    }
+
+    /// Like [`upload_csr`](Self::upload_csr), for bins that are already on the device. They are not
+    /// copied, and are checked only as kernels read them.
+    ///
+    /// # Errors
+    /// [`BadCsr`](Error::BadCsr), and those of [`from_buffer`](Self::from_buffer).
+    pub fn from_csr_buffer<B: Bin>(
+        row_ptrs: &[usize],
+        cut_ptrs: &[u32],
+        bins: &DeviceBuffer<B>,
+    ) -> Result<Self> {
+        Self::csr(bins.gpu(), Geometry::csr::<B>(row_ptrs, cut_ptrs, bins.len())?, row_ptrs, |rows| {
+            let at = |row: usize| (row_ptrs[row] * size_of::<B>()) as u64;
+            let bytes = at(rows.start)..at(rows.end);
+            Ok(Place { buffer: bins.raw().clone(), bytes, column_step: 1, row_ptrs: None })
+        })
+    }
+
+    /// Says what the bins stand for. The search then treats categorical features as such, and trees get
+    /// thresholds from `cuts`. Without cuts, a feature's own bin `b` stands for the value `b`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] unless `cuts` has this matrix's `cut_ptrs`.
+    pub fn with_cuts(self, cuts: &Cuts) -> Result<Self> {
+        check_len("the cuts' cut_ptrs", cuts.cut_ptrs().len(), self.cut_ptrs().len())?;
+        match (0..self.features()).find(|&f| cuts.feature(f).len() != self.geometry().bins_of(f) as usize) {
+            None => Ok(Self { cuts: Some(cuts.clone()), ..self }),
+            Some(feature) => Err(Error::invalid(format!(
+                "feature {feature} has {} cuts, and {} bins in the matrix",
+                cuts.feature(feature).len(),
+                self.geometry().bins_of(feature)
+            ))),
+        }
+    }
+
+    /// A matrix whose rows all have one length. `place` takes a page's first row and its number of rows.
+    pub(super) fn new(
+        gpu: &Gpu,
+        geometry: Geometry,
+        mut place: impl FnMut(usize, usize) -> Result<Place>,
+    ) -> Result<Self> {
+        let row_bytes = (geometry.columns as u64).saturating_mul(geometry.bin_bytes as u64).max(PAIR_BYTES);
+        let page_rows = (gpu.max_binding_bytes() / row_bytes) as usize;
+        Self::paged(gpu, geometry, |_| page_rows, |rows| place(rows.start, rows.len()))
+    }
+
+    pub(super) fn csr(
+        gpu: &Gpu,
+        geometry: Geometry,
+        row_ptrs: &[usize],
+        mut place: impl FnMut(Range<usize>) -> Result<Place>,
+    ) -> Result<Self> {
+        let (most_rows, most_entries) =
+            (gpu.max_binding_bytes() / PAIR_BYTES, gpu.max_binding_bytes() as usize / geometry.bin_bytes);
+        let page_rows = |first: usize| fitting_rows(&row_ptrs[first..], most_entries).min(most_rows as usize);
+        Self::paged(gpu, geometry, page_rows, |rows| {
+            let starts = relative_row_ptrs(&row_ptrs[rows.start..=rows.end]);
+            Ok(Place { row_ptrs: Some(gpu.upload(&starts)?), ..place(rows)? })
+        })
+    }
+
+    /// `page_rows` is the most rows in a page that starts at a given row.
+    fn paged(
+        gpu: &Gpu,
+        geometry: Geometry,
+        page_rows: impl Fn(usize) -> usize,
+        mut place: impl FnMut(Range<usize>) -> Result<Place>,
+    ) -> Result<Self> {
         let row_bytes = (geometry.columns as u64).saturating_mul(geometry.bin_bytes as u64).max(PAIR_BYTES);
         gpu.check_binding("the size of one row in bytes", row_bytes)?;
         gpu.check_binding("the size of cut_ptrs in bytes", size_of_val(&geometry.cut_ptrs[..]) as u64)?;
-        let page_rows = (gpu.max_binding_bytes() / row_bytes) as usize;
-        let page = |first_row| {
-            let rows = page_rows.min(geometry.rows - first_row);
-            place(first_row, rows).map(|place| Page { first_row, rows, place })
-        };
+        let (mut pages, mut first_row) = (Vec::new(), 0);
         // Even with no rows there is a page, whose dispatch reports any row id that it is given.
-        let pages = (0..geometry.rows.max(1)).step_by(page_rows).map(page).collect::<Result<_>>()?;
-        Ok(Self(Arc::new(Shared { cut_ptrs: gpu.upload(&geometry.cut_ptrs)?, geometry, pages })))
+        while pages.is_empty() || first_row < geometry.rows {
+            let rows = page_rows(first_row).min(geometry.rows - first_row);
+            pages.push(Page { first_row, rows, place: place(first_row..first_row + rows)? });
+            first_row += rows;
+        }
+        let shared = Arc::new(Shared { cut_ptrs: gpu.upload(&geometry.cut_ptrs)?, geometry, pages });
+        Ok(Self { shared, gpu: gpu.clone(), cuts: None })
+    }
+
+    /// The same matrix, whose kernels report their faults to `gpu`.
+    pub(crate) fn reporting_to(&self, gpu: &Gpu) -> Self {
+        Self { gpu: gpu.clone(), ..self.clone() }
+    }
+
+    /// The cuts that it was binned with, or was given.
+    pub fn cuts(&self) -> Option<&Cuts> {
+        self.cuts.as_ref()
+    }
+
+    pub(crate) fn is_categorical(&self, feature: usize) -> bool {
+        self.cuts().is_some_and(|cuts| cuts.is_categorical(feature))
     }
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.0.geometry.rows
+        self.shared.geometry.rows
     }
 
     /// The number of features.
     pub fn features(&self) -> usize {
-        self.0.geometry.features()
+        self.shared.geometry.features()
     }
 
     /// Each feature's first global bin, and then the number of bins.
     pub fn cut_ptrs(&self) -> &[u32] {
-        &self.0.geometry.cut_ptrs
+        &self.shared.geometry.cut_ptrs
     }
 
-    pub(super) fn gpu(&self) -> &Gpu {
-        self.0.cut_ptrs.gpu()
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.gpu
     }
 
     pub(super) fn geometry(&self) -> &Geometry {
-        &self.0.geometry
+        &self.shared.geometry
     }
 
     pub(super) fn cut_ptrs_window(&self) -> Span<'_> {
-        self.0.cut_ptrs.span()
+        self.shared.cut_ptrs.span()
     }
 
     pub(super) fn storage(&self) -> Storage {
@@ -146,22 +261,23 @@ impl BinMatrix {
         Storage {
             bits: 8 * geometry.bin_bytes as u32,
             sparse: geometry.is_sparse(),
+            csr: geometry.entries.is_some(),
+            global: geometry.is_global(),
             has_missing: geometry.missing().is_some(),
             packing: match geometry.columns * geometry.bin_bytes % 4 {
                 _ if geometry.is_column_major() || geometry.bin_bytes == 4 => Packing::Apart,
-                0 => Packing::WholeWords,
+                0 if geometry.entries.is_none() => Packing::WholeWords,
                 _ => Packing::Packed,
             },
-            paged: self.0.pages.len() > 1,
+            paged: self.shared.pages.len() > 1,
         }
     }
 
-    /// Each page, and the binding of its bins.
-    pub(super) fn pages(&self) -> impl Iterator<Item = (PageParams, Span<'_>)> {
+    pub(super) fn pages(&self) -> impl Iterator<Item = PageView<'_>> {
         let geometry = self.geometry();
         let &Geometry { rows, columns, bin_bytes, .. } = geometry;
-        self.0.pages.iter().map(move |page| {
-            let Place { buffer, bytes, column_step } = &page.place;
+        self.shared.pages.iter().map(move |page| {
+            let Place { buffer, bytes, column_step, row_ptrs } = &page.place;
             let span = Span::whole(buffer).part(bytes.start, bytes.end - bytes.start);
             let (window, skip) = self.gpu().window(span, bin_bytes as u64);
             let (row_step, column_step) =
@@ -176,19 +292,18 @@ impl BinMatrix {
                 columns: columns as u32,
                 missing: geometry.missing().unwrap_or(0),
             };
-            (params, window)
+            let row_ptrs = row_ptrs.as_ref().map_or(window.part(0, 0), DeviceBuffer::span);
+            (params, [("bins", window), ("row_ptrs", row_ptrs)])
         })
     }
 }
 
 impl fmt::Debug for BinMatrix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "BinMatrix of {} rows, {} features, {:?}",
-            self.rows(),
-            self.features(),
-            self.geometry().layout
-        )
+        write!(f, "BinMatrix of {} rows, {} features, ", self.rows(), self.features())?;
+        match self.geometry().entries {
+            Some(entries) => write!(f, "CSR with {entries} entries"),
+            None => self.geometry().layout.fmt(f),
+        }
     }
 }

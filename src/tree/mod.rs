@@ -1,13 +1,16 @@
-//! The kernels that grow a boosted tree, a level at a time.
+//! The kernels between floats and a forest. Each works alone; a [`Grower`](crate::grow::Grower) joins
+//! those that grow a tree.
 //!
 //! | Step | Type |
 //! |---|---|
+//! | Turn floats into bins | [`Floats`], [`Cuts`], [`Binner`] |
 //! | Hold the binned features, and the rows of each node | [`BinMatrix`], [`RowSet`] |
 //! | Agree on a fixed-point scale | [`Gradients`] |
 //! | Sum gradients by bin | [`HistogramBuilder`] |
 //! | Choose each node's split | [`SplitSearch`] |
 //! | Send rows left and right | [`Partitioner`] |
 //! | Give rows their leaf, or its value | [`Leaves`] |
+//! | Hold trees, and score rows with them | [`Tree`], [`Forest`], [`Predictor`] |
 //!
 //! Every kernel records into your encoder, which must be of the same device, and works under wgpu's
 //! default limits with no optional features. Once its sizes repeat it creates no buffers.
@@ -22,26 +25,39 @@
 //! Data that is already on the device is guarded in the shader. The first fault there comes back
 //! from the next [`Gpu::synchronize`](crate::Gpu::synchronize) or readback on that `Gpu`, on any thread.
 
+mod binner;
 mod bins;
-mod gradients;
+pub(crate) mod cuts;
+pub(crate) mod floats;
+pub(crate) mod forest;
+pub(crate) mod gradients;
 mod histogram;
 pub(crate) mod kernels;
 mod leaves;
 mod matrix;
 mod nodes;
+mod packed;
 mod partition;
 mod plan;
+mod predictor;
 mod records;
 mod rows;
 mod search;
+pub(crate) mod walk;
 
+pub use binner::Binner;
 pub use bins::{Bin, BinLayout};
+pub use cuts::Cuts;
+pub use floats::{DeviceFloats, Floats};
+pub use forest::{Branch, Condition, Forest, Node, Tree};
 pub use gradients::Gradients;
 pub use histogram::HistogramBuilder;
 pub use leaves::Leaves;
 pub use matrix::BinMatrix;
 pub use nodes::NodeSplits;
 pub use partition::Partitioner;
+pub use predictor::Predictor;
 pub use records::{NodeRange, Split, WGSL_RECORDS};
 pub use rows::RowSet;
-pub use search::{SplitOptions, SplitSearch};
+pub use search::{SearchExtras, SplitOptions, SplitSearch};
+pub use walk::DeviceRows;

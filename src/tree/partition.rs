@@ -107,7 +107,8 @@ impl Partitioner {
         let ids = rows.window(&gpu, self.matrix.rows())?;
         gpu.record(encoder, |commands| {
             let tables = nodes.tables(commands, &self.matrix, rows)?;
-            let read: Vec<_> = self.matrix.pages().map(|(_, bins)| bins).chain(tables.spans()).collect();
+            let read: Vec<_> =
+                self.matrix.pages().map(|(_, [(_, bins), _])| bins).chain(tables.spans()).collect();
             check_disjoint(&[children, ids], &read)?;
             self.build(commands, ids, &tables, nodes.extent(rows), children)
         })
@@ -124,7 +125,7 @@ impl Partitioner {
         let (gpu, tuning, matrix) = (commands.gpu, commands.gpu.tuning(), &self.matrix);
         let [ranges, splits, categories] = tables.spans();
         let (category_words, trusted) = (categories.len as usize / 4, matches!(tables, Tables::Uploaded(_)));
-        let purpose = Purpose::Partition { matrix, splits, children, category_words, trusted };
+        let purpose = Purpose::Partition { matrix, splits, children, category_words };
         let tile_rows =
             if self.stable { STABLE_TILE_ROWS } else { tuning.team_size * kernels::team_rows(tuning) };
         // Threads load row ids four at a time.
@@ -135,6 +136,7 @@ impl Partitioner {
             purpose,
             ids,
             Tiling { rows: tile_rows, alignment: 4 },
+            trusted,
         )?;
         if extent.is_empty() || plan.tiles.nodes == 0 {
             return Ok(());
@@ -158,7 +160,7 @@ impl Partitioner {
         let mut for_each_page = |kernel, bindings: &[_], workgroups| {
             matrix.pages().try_for_each(|(page, bins)| {
                 let params = PartitionParams { page, plan: plan.tiles, categories_at, children_at };
-                commands.dispatch(&kernel, params, &[bindings, &[("bins", bins)]].concat(), workgroups)
+                commands.dispatch(&kernel, params, &[bindings, &bins].concat(), workgroups)
             })
         };
         let (tiles, storage) = (u64::from(plan.tiles.most_tiles), matrix.storage());

@@ -33,8 +33,6 @@ pub(super) enum Purpose<'a> {
         splits: Span<'a>,
         children: Span<'a>,
         category_words: usize,
-        /// The host has checked that no ranges overlap.
-        trusted: bool,
     },
 }
 
@@ -51,7 +49,7 @@ pub(super) struct Tiling {
     pub alignment: u32,
 }
 
-/// `rows` is the row set, and `tiling` that of the planned kernel.
+/// `rows` is the row set, and `tiling` that of the planned kernel. `trusted` ranges do not overlap.
 pub(super) fn record<'a>(
     commands: &mut Commands<'_>,
     scratch: &'a mut Scratch,
@@ -59,6 +57,7 @@ pub(super) fn record<'a>(
     purpose: Purpose<'_>,
     rows: Span<'_>,
     tiling: Tiling,
+    trusted: bool,
 ) -> Result<Plan<'a>> {
     let (gpu, lighter) = (commands.gpu, matches!(purpose, Purpose::Lighter(_)));
     let nodes = (ranges.len / size_of::<NodeRange>() as u64) >> u32::from(lighter);
@@ -71,7 +70,6 @@ pub(super) fn record<'a>(
             gpu.window(splits, size_of::<Split>() as u64)
         }
     };
-    let may_overlap = !matches!(purpose, Purpose::Partition { trusted: true, .. });
     let row_count = (rows.len / 4) as u32;
     // As many tiles as ranges that do not overlap can make.
     let most_tiles =
@@ -87,7 +85,7 @@ pub(super) fn record<'a>(
         rows: row_count,
         ranges_at,
         splits_at,
-        may_overlap: may_overlap.into(),
+        may_overlap: (!trusted).into(),
         ..PlanParams::default()
     };
     let mut bindings =

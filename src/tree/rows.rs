@@ -4,7 +4,7 @@ use wgpu::BufferUsages;
 
 use super::{
     NodeRange,
-    kernels::{self, ResetParams},
+    kernels::{self, ResetParams, SampleParams},
 };
 use crate::{DeviceBuffer, Error, Gpu, Result, error::reserve, gpu::Span};
 
@@ -94,6 +94,33 @@ impl RowSet {
         // Distinct ids reach at least this far, so it stays true whether or not the encoder is submitted.
         self.greatest = self.greatest.map(|_| len as u32 - 1);
         Ok(())
+    }
+
+    /// Records listing a sample of as many rows as the set has ids, and writing its range to `root`. The ids past
+    /// that range mean nothing. `first_row` is the index in the job of this rank's first row.
+    pub(crate) fn record_sample(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        share: f32,
+        key: u64,
+        first_row: u64,
+        root: &mut DeviceBuffer<NodeRange>,
+    ) -> Result<()> {
+        let (gpu, rows) = (self.ids.gpu(), self.ids.len() as u32);
+        let params = SampleParams {
+            rows,
+            first_row_low: first_row as u32,
+            first_row_high: (first_row >> 32) as u32,
+            key_low: key as u32,
+            key_high: (key >> 32) as u32,
+            limit: (f64::from(share) * 2f64.powi(32)) as u32,
+        };
+        gpu.record(encoder, |commands| {
+            commands.clear_words(root.span());
+            let bindings = [("rows", self.ids.span()), ("root", root.span())];
+            let workgroups = rows.div_ceil(32 * gpu.tuning().workgroup_size).into();
+            commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, workgroups)
+        })
     }
 
     /// The binding, once the ids are known to be usable on `gpu` and, as far as the host can tell,

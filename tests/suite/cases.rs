@@ -2,17 +2,14 @@
 
 use std::path::PathBuf;
 
-use ringfold::{
-    Communicator, Gpu, Result,
-    oracle::scene::{Layout, Scene},
-    tree::Split,
-};
+use ringfold::{Communicator, Gpu, Result};
 
 use crate::{
-    booster::{Booster, Settings, rmse},
+    booster::{Booster, gather, loss},
     case::Case,
     forest::Forest,
     routing::route,
+    settings::Settings,
     support::*,
 };
 
@@ -46,18 +43,12 @@ fn routing_equals_xgboost() {
 /// The trees and all ranks' predictions, as bytes, and the error.
 pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<(Vec<u8>, f64)> {
     let (settings, labels) = (Settings::read(case)?, &case.tensor::<f32>("label", None)?[case.shard(comm)]);
-    let mut booster = Booster::new(comm, gpu, &case.upload(gpu, case.shard(comm))?, labels, settings)?;
-    let (mut trees, mut predictions) = (Vec::<Split>::new(), Vec::new());
-    for _ in 0..settings.rounds {
-        booster.round()?;
-        trees.extend(booster.splits.to_vec()?);
-    }
-    let own = booster.predictions.to_vec()?;
-    comm.all_gather_v(&own, &mut predictions)?;
-    Ok((
-        [bytemuck::cast_slice(&trees), bytemuck::cast_slice(&predictions)].concat(),
-        rmse(comm, &own, labels)?,
-    ))
+    let mut booster = Booster::new(comm, gpu, &case.upload(gpu, case.shard(comm))?, labels, &settings)?;
+    (0..settings.rounds).try_for_each(|_| booster.round().map(drop))?;
+    let own = booster.margins.to_vec()?;
+    let bytes =
+        [format!("{:?}", booster.forest).as_bytes(), bytemuck::cast_slice(&gather(comm, &own, 1)?)].concat();
+    Ok((bytes, loss(comm, settings.objective, &own, labels)?))
 }
 
 #[test]
@@ -74,25 +65,4 @@ fn boosting_matches_xgboost_with_the_same_bits_on_any_ranks() {
             assert!(*bytes == results[0].0, "{name}");
         }
     }
-}
-
-#[test]
-fn a_rank_with_no_rows_changes_nothing() {
-    let settings =
-        Settings { rounds: 1, max_depth: 3, eta: 1.0, base_score: 0.5, options: Default::default() };
-    let trees = |ranks| {
-        job()
-            .run_threads(ranks, |comm| {
-                let (gpu, scene) =
-                    (gpu_of(comm.rank()), Scene::new(if comm.rank() == 0 { 500 } else { 0 }, &[9, 20], 5, 6));
-                let labels: Vec<_> = scene.gradients().iter().map(|pair| pair[0]).collect();
-                let mut booster =
-                    Booster::new(comm, gpu, &scene.upload(gpu, Layout::Sparse, 16)?, &labels, settings)?;
-                booster.round().and_then(|()| booster.splits.to_vec())
-            })
-            .unwrap()
-    };
-    let alone = trees(1).remove(0);
-    assert!(!alone[1].is_none());
-    assert_eq!(trees(2), [alone.clone(), alone]);
 }

@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 use ringfold::{
-    AdapterClass, Communicator, Error, Gpu, Result,
+    AdapterClass, Error, Gpu, Result,
+    grow::{Alone, GrowOptions, Grower},
     oracle::{
         kernels,
         scene::{Layout, Scene},
@@ -13,10 +14,7 @@ use ringfold::{
     },
 };
 
-use crate::{
-    booster::{Booster, Settings},
-    support::*,
-};
+use crate::{heap_tree::HeapTree, support::*};
 
 const DEFAULTS: [f32; 4] = [0.0, 1.0, 1.0, 1e-6];
 
@@ -167,35 +165,40 @@ fn bad_input_is_named() {
 }
 
 #[test]
-fn a_tree_is_one_submission_and_a_level_at_most_7_dispatches() {
+fn a_tree_is_one_submission_and_a_level_at_most_7_dispatches() -> Result<()> {
     let scene = Scene::new(20_000, &[16; 28], 0, 5);
-    let labels: Vec<_> = scene.gradients().iter().map(|pair| pair[0]).collect();
     for class in [AdapterClass::Software, AdapterClass::Hardware] {
-        let gpu = builder().class(class).open().unwrap();
-        let dispatches = |comm: &Communicator, max_depth| {
-            let settings = Settings {
-                rounds: 1,
-                max_depth,
-                eta: 0.3,
-                base_score: 0.0,
-                options: SplitOptions::default(),
-            };
-            let mut booster =
-                Booster::new(comm, &gpu, &scene.upload(&gpu, Layout::Dense, 8)?, &labels, settings)?;
-            booster.round().and_then(|()| gpu.synchronize())?;
-            let (before, after) = (gpu.stats(), booster.round().map(|()| gpu.stats())?);
+        let gpu = builder().class(class).open()?;
+        let (matrix, mut gradients) =
+            (scene.upload(&gpu, Layout::Dense, 8)?, Gradients::new(gpu.upload(&scene.gradients())?)?);
+        let mut dispatches = |depth| {
+            let (mut tree, mut margins) = (HeapTree::new(&gpu, &matrix, depth)?, gpu.zeros(scene.rows)?);
+            let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default().max_depth(depth))?;
+            let mut grown = gpu.zeros(scene.rows)?;
+            let before = gpu.stats().dispatches;
+            grower.grow(gradients.pairs(), &mut grown)?;
+            let by_grower = gpu.stats().dispatches - before;
+
+            gpu.submit(|encoder| tree.record(encoder, &mut gradients, 0.3, &mut margins))?;
+            assert!(margins.to_vec()? == grown.to_vec()?, "the grower and the kernels alone grow one tree");
+            let before = gpu.stats();
+            gpu.submit(|encoder| tree.record(encoder, &mut gradients, 0.3, &mut margins))?;
+            let after = gpu.stats();
             assert_eq!(
                 (after.submissions, after.buffers, after.readbacks),
                 (before.submissions + 1, before.buffers, before.readbacks),
                 "a tree allocates and reads nothing"
             );
-            Ok::<_, Error>(after.dispatches - before.dispatches)
+            Ok::<_, Error>([after.dispatches - before.dispatches, by_grower])
         };
-        let count = |depth| job().run_threads(1, |comm| dispatches(comm, depth)).unwrap()[0];
-        let [one, two, ten, eleven] = [1, 2, 10, 11].map(count);
-        assert_eq!(two - one, eleven - ten, "2 nodes cost what 1,024 do");
-        assert!(two - one <= 7, "{class:?}: {}", two - one);
+        let (one, two, ten, eleven) = (dispatches(1)?, dispatches(2)?, dispatches(10)?, dispatches(11)?);
+        assert_eq!(two[0] - one[0], eleven[0] - ten[0], "2 nodes cost what 1,024 do");
+        assert!(
+            two[0] - one[0] <= 7 && eleven[1] - ten[1] <= 7,
+            "{class:?}: {one:?} {two:?} {ten:?} {eleven:?}"
+        );
     }
+    Ok(())
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 const VOCABULARY: [&str; 4] = ["error", "element", "fault", "op"];
 
 /// A layer, the layers besides the vocabulary that it may use, and words that it must not contain.
-const LAYERS: [(&str, &[&str], &[&str]); 12] = [
+const LAYERS: [(&str, &[&str], &[&str]); 13] = [
     ("error", &[], &["wgpu::"]),
     ("element", &[], &["wgpu::"]),
     ("fault", &[], &["wgpu::"]),
@@ -15,6 +15,7 @@ const LAYERS: [(&str, &[&str], &[&str]); 12] = [
     ("gpu", &[], &["net::", "mio::"]),
     ("reduce", &["gpu"], &["net::", "mio::"]),
     ("tree", &["gpu"], &["net::", "mio::"]),
+    ("grow", &["gpu", "tree", "collective"], &["net::", "mio::"]),
     ("catalogue", &["gpu", "reduce", "tree"], &[]),
     ("internals", &["gpu", "reduce", "catalogue"], &[]),
     ("collective", &["schedule", "transport", "gpu", "reduce"], &["net::", "mio::"]),

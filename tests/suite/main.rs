@@ -8,11 +8,20 @@ mod booster;
 mod case;
 #[path = "../../examples/route/forest.rs"]
 mod forest;
+#[expect(dead_code, reason = "its `main`")]
+#[path = "../../examples/heap_tree.rs"]
+mod heap_tree;
+#[path = "../../examples/boost/objective.rs"]
+mod objective;
 #[expect(dead_code, reason = "the tests do not look at times")]
 #[path = "../../examples/route/routing.rs"]
 mod routing;
+#[path = "../../examples/boost/settings.rs"]
+mod settings;
 #[path = "../../examples/boost/squared_error.rs"]
 mod squared_error;
+#[path = "../../examples/boost/table.rs"]
+mod table;
 
 mod arrays;
 mod buffers;
@@ -20,9 +29,11 @@ mod cases;
 mod collectives;
 mod command;
 mod custom;
+mod cuts;
 mod devices;
 mod failures;
 mod groups;
+mod growth;
 mod histograms;
 mod layering;
 mod limits;
@@ -31,10 +42,12 @@ mod mpi;
 mod numerics;
 mod operators;
 mod partition;
+mod prediction;
 mod processes;
 mod scenes;
 mod search;
 mod support;
+mod tables;
 mod tcp;
 mod tuning;
 mod worker;

@@ -7,10 +7,11 @@ use proptest::prelude::*;
 use ringfold::{
     AdapterClass, Gpu,
     oracle::{
+        growth::Rules,
         mix,
         scene::{Layout, Scene},
     },
-    tree::{Gradients, SplitOptions, SplitSearch},
+    tree::{Gradients, SearchExtras, SplitOptions, SplitSearch},
 };
 
 use crate::support::*;
@@ -80,6 +81,50 @@ proptest! {
                 Ok(()) => prop_assert_eq!(splits.to_vec()?, expected),
                 // Only sums this large against their hessians can overflow a score or a weight.
                 Err(error) => prop_assert!(gradient.max(1.0) * gradient / units[1] > 1e33, "{error}"),
+            }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn nor_does_it_when_weights_are_clipped(
+        (seed, offset) in (any::<u64>(), any::<bool>()),
+        bits in [0u32..56, 0u32..56, 0u32..34],
+        powers in prop_oneof![[-3i32..3, -3i32..3], [-40i32..10, -20i32..30]],
+        // `l1`, `l2`, the greatest step and both bounds, as shares of what they are compared with.
+        shares in prop::array::uniform5(prop::sample::select(&[0.0, 0.0, 0.05, 0.5, 1.0, 1e3, 1e3][..])),
+        monotone in prop::collection::vec(-1i8..=1, FEATURES).prop_filter("one is constrained", |signs| signs != &[0; FEATURES]),
+    ) {
+        let scene = Scene::new(1, &[BINS as u32; FEATURES], 0, 0);
+        let sums: Vec<_> = (0..NODES).flat_map(|node| near_ties(seed ^ node, bits, offset)).collect();
+        for gpu in devices() {
+            let mut gradients = Gradients::new(gpu.upload(&[powers.map(|power| 2f32.powi(power))])?)?;
+            gpu.submit(|encoder| gradients.record_local_scale(encoder))?;
+            let units = gradients.units()?;
+            let [gradient, hessian] = [0, 1].map(|part| units[part] * 2f64.powi(bits[part] as i32));
+            let sizes = [gradient, hessian, gradient / hessian, -gradient / hessian, gradient / hessian];
+            let [l1, l2, max_delta_step, lower, upper] = [0, 1, 2, 3, 4].map(|option| (shares[option] * sizes[option]) as f32);
+            let rules = Rules { l1, l2, max_delta_step, min_child_weight: 0.0, min_gain: 0.0, monotone: monotone.clone(), ..Rules::default() };
+
+            let mut search = SplitSearch::new(&scene.upload(gpu, Layout::Dense, 8)?, rules.split_options())?.monotone(&monotone)?;
+            let (histograms, bounds) = (gpu.upload(&sums)?, gpu.upload(&[[lower, upper]; NODES as usize])?);
+            let (mut splits, mut weights, mut child_bounds) = (gpu.zeros(NODES as usize)?, gpu.zeros(2 * NODES as usize)?, gpu.zeros(2 * NODES as usize)?);
+            let lacking = gpu.submit(|encoder| search.record(encoder, &gradients, &histograms, None, &mut splits, &mut weights));
+            prop_assert!(lacking.is_err_and(|error| error.to_string().contains("SearchExtras::bounds")));
+            let extras = SearchExtras::default().bounds(&bounds, &mut child_bounds);
+            gpu.submit(|encoder| search.record_with(encoder, &gradients, &histograms, extras, &mut splits, &mut weights))?;
+
+            let tallies: Vec<_> = sums.chunks(2).map(|pair| [pair[0], pair[1], 0]).collect();
+            let (splits, weights) = (splits.to_vec()?, weights.to_vec()?);
+            for (node, own) in tallies.chunks(FEATURES * BINS + 1).enumerate() {
+                let features = own.chunks_exact(BINS).enumerate().map(|(feature, bins)| (feature, bins.to_vec(), false));
+                let best = rules.best(features, own[FEATURES * BINS], units, [lower, upper]);
+                let (split, children) = (splits[node], [weights[2 * node], weights[2 * node + 1]]);
+                let found = (!split.is_none()).then_some((split.feature as usize, split.gain, split.default_left(), children));
+                prop_assert_eq!(found, best.map(|best| (best.feature, best.gain, best.default_left, best.weights)));
             }
         }
     }

@@ -2,8 +2,11 @@
 
 use std::{sync::OnceLock, time::Duration};
 
-use proptest::test_runner::{Config, RngSeed};
-use ringfold::{AdapterClass, Communicator, Gpu, GpuBuilder, Job, Result, wgpu};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use ringfold::{AdapterClass, Communicator, Gpu, GpuBuilder, Job, Result, oracle::table::Column, wgpu};
 
 /// Fails unless `$result` is an error that matches the pattern.
 macro_rules! assert_error {
@@ -83,6 +86,18 @@ pub fn outcomes<T: Send>(
     rank_main: impl Fn(&Communicator) -> Result<T> + Sync,
 ) -> Vec<Result<T>> {
     job.run_threads(ranks, |comm| Ok(rank_main(comm))).unwrap()
+}
+
+/// This rank's part of `rows` rows. Later ranks have more, and with 4 or more ranks, rank 1 has none.
+pub fn uneven(rows: usize, comm: &Communicator) -> std::ops::Range<usize> {
+    let start =
+        |rank: usize| rows * (rank + usize::from(rank == 1 && comm.size() >= 4)).pow(2) / comm.size().pow(2);
+    start(comm.rank())..start(comm.rank() + 1)
+}
+
+/// Any features of a made-up table.
+pub fn any_columns() -> impl Strategy<Value = Vec<Column>> {
+    prop::collection::vec(prop::sample::select(&Column::ALL[..]), 1..8)
 }
 
 pub fn seeded(cases: u32) -> Config {

@@ -31,7 +31,7 @@ fn every_allowed_value_gives_the_same_results() {
         let widths: Vec<_> = (0..9 + round as u64).map(|feature| mix(feature) as u32 % 250).collect();
         let (scene, layout) =
             (Scene::new(9001, &widths, 6, round as u64), Layout::ALL[round % Layout::ALL.len()]);
-        let matrix = scene.upload(&gpu, layout, if layout == Layout::Sparse { 16 } else { 8 }).unwrap();
+        let matrix = scene.upload(&gpu, layout, if layout.has_global_bins() { 16 } else { 8 }).unwrap();
         assert_eq!(
             kernels::level(&gpu, &scene, &matrix, 5, [0.1, 1.0, 1.0, 0.0]).unwrap(),
             [0; 4],

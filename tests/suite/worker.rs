@@ -14,6 +14,7 @@ use crate::{
     cases, collectives, devices, failures,
     processes::{Process, expect_all},
     support::*,
+    tables,
 };
 
 pub const ARGUMENTS: [&str; 4] = ["--ignored", "--exact", "worker::rank_main", "--nocapture"];
@@ -71,6 +72,9 @@ fn bits(comm: &Communicator) -> Result<String> {
     }
     for gpu in &every_path()[..2] {
         cases::train(comm, gpu, &cases::read("flights-missing"))?.0.hash(&mut hasher);
+    }
+    for name in ["flights-categories", "flights-monotone", "flights-csr"] {
+        tables::train(comm, gpu(), &tables::read(name), tables::Way::Sampled)?.bits.hash(&mut hasher);
     }
     let adapter = gpu().device().adapter_info();
     Ok(format!("{:x} on {} ({})", hasher.finish(), adapter.name, adapter.backend))

@@ -5,11 +5,17 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use ringfold::{
     Algorithm, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout,
+    grow::{Alone, GrowOptions, Grower},
     oracle::{
-        count_wrong, kernels,
+        count_wrong,
+        growth::Rules,
+        kernels,
         scene::{Layout, Scene},
+        table::{Column, Order, Table},
+        training,
         trial::{Collective, Rank, Trial},
     },
+    tree::{BinMatrix, Cuts},
 };
 
 use crate::{device::Tuned, info, say};
@@ -134,16 +140,77 @@ fn checks(gpu: &Gpu) -> Vec<Check<'_>> {
         let level = move || {
             let wrong =
                 kernels::level(gpu, &scene(), &scene().upload(gpu, layout, bits)?, 7, [0.1, 1.0, 1.0, 1e-6])?;
-            match ["histograms", "split search", "subtraction", "leaves"]
-                .into_iter()
-                .zip(wrong)
-                .find(|&(_, wrong)| wrong > 0)
-            {
-                Some((stage, wrong)) => Err(Error::other(format!("{wrong} wrong in the {stage}"))),
-                None => Ok(0),
-            }
+            first_wrong(["histograms", "split search", "subtraction", "leaves"], wrong)
         };
         all.push(("histogram, search, leaves".into(), name, Box::new(level)));
+    }
+    all.extend(training_checks(gpu));
+    all
+}
+
+fn first_wrong<const N: usize>(stages: [&str; N], counts: [usize; N]) -> Result<usize> {
+    match stages.into_iter().zip(counts).find(|&(_, wrong)| wrong > 0) {
+        Some((stage, wrong)) => Err(Error::other(format!("{wrong} wrong in the {stage}"))),
+        None => Ok(0),
+    }
+}
+
+fn table_and_cuts() -> Result<(Table, Cuts)> {
+    let table = Table { rows: 5003, columns: Column::ALL.to_vec(), seed: 1 };
+    let cuts = Cuts::quantiles(
+        &Alone,
+        table.encode(0..table.rows, Order::RowMajor).floats(),
+        200,
+        &table.categorical(),
+    )?;
+    Ok((table, cuts))
+}
+
+/// With a hessian of 1 for each row, the root's is the size of the sample.
+fn sample(gpu: &Gpu) -> Result<usize> {
+    let (table, cuts) = table_and_cuts()?;
+    let pairs: Vec<_> = table.pairs().into_iter().map(|pair| [pair[0], 1.0]).collect();
+    let grow = |comm: &ringfold::Communicator| {
+        let own = table.rows * comm.rank().pow(2) / comm.size().pow(2)
+            ..table.rows * (comm.rank() + 1).pow(2) / comm.size().pow(2);
+        let matrix = BinMatrix::from_floats(gpu, &cuts, table.encode(own.clone(), Order::RowMajor).floats())?;
+        let mut grower =
+            Grower::new(comm, &matrix, GrowOptions::default().subsample(0.3).colsample(0.9, 0.9, 0.7))?;
+        grower.grow(&gpu.upload(&pairs[own.clone()])?, &mut gpu.zeros(own.len())?)
+    };
+    let trees = [Job::new().run_threads(1, grow)?, Job::new().run_threads(RANKS, grow)?].concat();
+    let is_likely = (trees[0].nodes[0].hessian / table.rows as f64 - 0.3).abs() < 0.03;
+    Ok(usize::from(!is_likely) + trees.iter().filter(|&tree| *tree != trees[0]).count())
+}
+
+fn training_checks(gpu: &Gpu) -> Vec<Check<'_>> {
+    let constrained = Rules {
+        l1: 0.5,
+        max_delta_step: 2.0,
+        monotone: vec![1, 0, -1, 0, 0, 1, 0, 0, 0],
+        ..Rules::default()
+    };
+    let best_first =
+        Rules { best_first: true, max_depth: 0, max_leaves: 40, min_child_rows: 30, ..Rules::default() };
+    let mut all: Vec<Check<'_>> =
+        vec![("sampling on 1 and 3 ranks".into(), String::new(), Box::new(|| sample(gpu)))];
+    for (order, rules) in Order::ALL.into_iter().zip([Rules::default(), constrained, best_first]) {
+        let binning = move || {
+            let (table, cuts) = table_and_cuts()?;
+            Ok(training::cuts(&table, &cuts, 200)
+                + training::binning::<u8>(gpu, &table, &cuts, 3001, order)?
+                + training::binning::<u16>(gpu, &table, &cuts, 301, order)?
+                + training::binning::<u32>(gpu, &table, &cuts, 301, order)?)
+        };
+        all.push(("cuts and binning".into(), format!("{order:?}"), Box::new(binning)));
+        let forest = move || {
+            let (table, cuts) = table_and_cuts()?;
+            first_wrong(
+                ["trees", "margins", "predictions"],
+                training::forest(gpu, &table, &cuts, order, &rules, 1 << 20)?,
+            )
+        };
+        all.push(("growth and prediction".into(), format!("{order:?}"), Box::new(forest)));
     }
     all
 }

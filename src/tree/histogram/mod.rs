@@ -49,6 +49,8 @@ pub struct HistogramBuilder {
     matrix: BinMatrix,
     work: Scratch,
     method: Method,
+    /// The ranges are known not to overlap.
+    trusted: bool,
 }
 
 #[derive(Debug)]
@@ -69,13 +71,14 @@ struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     /// Each page, where its pairs start in their binding, and all that a kernel reads for it.
-    fn pages(&self) -> impl Iterator<Item = (PageParams, u32, [(&'static str, Span<'a>); 7])> {
-        self.matrix.pages().map(|(page, bins)| {
+    fn pages(&self) -> impl Iterator<Item = (PageParams, u32, [(&'static str, Span<'a>); 8])> {
+        self.matrix.pages().map(|(page, [bins, row_ptrs])| {
             let (pairs, gradients_at) = self.gradients.window(page.first_row as usize, page.rows as usize);
             let bindings = [
                 ("fault", self.matrix.gpu().fault_record()),
                 ("work", self.plan.work),
-                ("bins", bins),
+                bins,
+                row_ptrs,
                 ("rows", self.rows),
                 ("cut_ptrs", self.matrix.cut_ptrs_window()),
                 ("gradients", pairs),
@@ -106,7 +109,12 @@ impl HistogramBuilder {
             Some(slices) => Method::Slices(slices),
             None => Method::Windows(Windows::new(matrix)?),
         };
-        Ok(Self { matrix: matrix.clone(), work: Scratch::default(), method })
+        Ok(Self { matrix: matrix.clone(), work: Scratch::default(), method, trusted: false })
+    }
+
+    /// For ranges that come only from the partitioner, and so need no search for overlaps.
+    pub(crate) fn trusting(self) -> Self {
+        Self { trusted: true, ..self }
     }
 
     /// The `i64` values in one node's histogram: `2 * (bins + 1)`.
@@ -263,7 +271,7 @@ impl HistogramBuilder {
             Method::Windows(windows) => windows.tiling(gpu.tuning(), ids.len / 4),
         };
         gpu.record(encoder, |commands| {
-            let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, tiling)?;
+            let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, tiling, self.trusted)?;
             let inputs = Inputs { matrix, gradients, scale, rows: ids, plan, output };
             match &mut self.method {
                 Method::Slices(slices) => slices.record(commands, &inputs),

@@ -10,7 +10,7 @@ use crate::{
         BinMatrix,
         bins::Geometry,
         kernels::{self, WindowParams},
-        plan::Tiling,
+        plan::{MAX_TURNS, Tiling},
     },
 };
 
@@ -35,11 +35,19 @@ struct Group {
 #[derive(Debug)]
 pub(super) struct Windows {
     groups: DeviceBuffer<Group>,
+    /// What keeps a thread within `MAX_TURNS`.
+    most_tile_rows: u32,
+}
+
+/// The threads that share a CSR row: enough for a typical one, and for the longest within `MAX_TURNS`.
+fn csr_quads(geometry: &Geometry) -> Option<u32> {
+    let typical = geometry.entries?.div_ceil(4 * geometry.rows.max(1));
+    Some(typical.max(geometry.columns.div_ceil(1 << 15)).clamp(1, MAX_GROUP_QUADS as usize) as u32)
 }
 
 /// There is a group even with no columns, for the nodes' totals.
 fn groups(geometry: &Geometry, window_bins: u32) -> Vec<Group> {
-    let all_quads = geometry.columns.div_ceil(4).max(1) as u32;
+    let all_quads = csr_quads(geometry).unwrap_or(geometry.columns.div_ceil(4).max(1) as u32);
     let cut = |quad: u32| geometry.cut_ptrs[geometry.columns.min(4 * quad as usize)];
     let (mut groups, mut first_quad) = (Vec::new(), 0);
     while first_quad < all_quads {
@@ -80,11 +88,15 @@ impl Windows {
             "the size of a histogram's column groups in bytes",
             size_of_val(&groups[..]) as u64,
         )?;
-        Ok(Self { groups: gpu.upload(&groups)? })
+        let most_tile_rows = csr_quads(matrix.geometry()).map_or(u32::MAX, |quads| {
+            let row_turns = matrix.geometry().columns.div_ceil(4 * quads as usize) as u64 + 2;
+            (MAX_TURNS / row_turns) as u32 * (gpu.tuning().window_workgroup_size / quads)
+        });
+        Ok(Self { groups: gpu.upload(&groups)?, most_tile_rows })
     }
 
     pub(super) fn tiling(&self, tuning: &Tuning, rows: u64) -> Tiling {
-        Tiling { rows: tile_rows(tuning, rows, self.groups.len()), alignment: 1 }
+        Tiling { rows: tile_rows(tuning, rows, self.groups.len()).min(self.most_tile_rows), alignment: 1 }
     }
 
     pub(super) fn record(&self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {

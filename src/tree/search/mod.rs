@@ -1,79 +1,31 @@
 //! Choosing each node's best split.
 
+mod categories;
+mod extras;
+mod options;
 mod segments;
 
-use self::segments::{Division, Segment};
+use bytemuck::Pod;
+
+use self::{
+    categories::Categories,
+    segments::{Division, Segment},
+};
+pub use self::{extras::SearchExtras, options::SplitOptions};
 use super::{
     BinMatrix, Gradients, Split,
     histogram::ENTRY_BYTES,
-    kernels::{self, PartsParams, PresumParams, Rule, SearchParams},
+    kernels::{Rule, SearchParams, Searching, Share},
     plan::check_nodes,
 };
 use crate::{
-    DeviceBuffer, Error, Result, View, ViewMut,
-    error::check_len,
+    DeviceBuffer, Error, Gpu, Result, View, ViewMut,
+    error::{check_len, check_multiple},
     gpu::{Commands, Scratch, Span, check_disjoint},
 };
 
 /// `Candidate` in `shaders/shared/election.wgsl`.
-const CANDIDATE_BYTES: u64 = 32;
-
-/// The regularisation of a [`SplitSearch`]. The defaults give XGBoost's default behaviour.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[must_use]
-pub struct SplitOptions {
-    l1: f32,
-    l2: f32,
-    min_child_weight: f32,
-    min_gain: f32,
-}
-
-impl Default for SplitOptions {
-    fn default() -> Self {
-        Self { l1: 0.0, l2: 1.0, min_child_weight: 1.0, min_gain: 1e-6 }
-    }
-}
-
-impl SplitOptions {
-    /// Sets how far gradient sums shrink towards zero: XGBoost's `alpha`. The default is 0.
-    pub fn l1(self, l1: f32) -> Self {
-        Self { l1, ..self }
-    }
-
-    /// Sets what is added to hessian sums: XGBoost's `lambda`. The default is 1.
-    pub fn l2(self, l2: f32) -> Self {
-        Self { l2, ..self }
-    }
-
-    /// Sets the least hessian sum of a child. The default is 1.
-    pub fn min_child_weight(self, min_child_weight: f32) -> Self {
-        Self { min_child_weight, ..self }
-    }
-
-    /// Sets the gain that a split must exceed: much like XGBoost's `gamma`, which a split need only
-    /// reach. The default is 1e-6, the least that XGBoost accepts when `gamma` is 0.
-    pub fn min_gain(self, min_gain: f32) -> Self {
-        Self { min_gain, ..self }
-    }
-
-    fn rule(self) -> Result<Rule> {
-        let named = [
-            ("l1", self.l1),
-            ("l2", self.l2),
-            ("min_child_weight", self.min_child_weight),
-            ("min_gain", self.min_gain),
-        ];
-        match named.iter().find(|(_, value)| !(0.0..f32::INFINITY).contains(value)) {
-            Some((name, value)) => {
-                Err(Error::invalid(format!("{name} is {value}, and must be finite and at least 0")))
-            }
-            None => {
-                let [l1, l2, min_child_weight, min_gain] = named.map(|(_, value)| value.abs().to_bits());
-                Ok(Rule { l1, l2, min_child_weight, min_gain })
-            }
-        }
-    }
-}
+const CANDIDATE_BYTES: u64 = 48;
 
 /// Finds each node's best feature, bin and default direction, with the same bits on every driver.
 ///
@@ -82,6 +34,15 @@ impl SplitOptions {
 /// gain is its children's scores less its own, and both children need a positive `H`. A sum, weight
 /// or gain that overflows `f32` is a fault. Ties go to the lowest feature, then the lowest bin, then
 /// missing values right.
+///
+/// A weight is then clipped to `max_delta_step`, and to the node's bounds. If that changes it to `w`,
+/// the score is `-w * (2 * (G + l1 * sign(w)) + (H + l2) * w)`, and never more than it was.
+///
+/// If the matrix's [cuts](BinMatrix::with_cuts) have categorical features, a split on one sends a set
+/// of categories right: see [`SplitOptions::max_one_hot`]. Missing values always go left there.
+///
+/// With categories, `max_delta_step` or bounds, a score is rounded as XGBoost's is: `T² / (H + l2)`,
+/// where `T` keeps the leading 32 bits of `G` if `l1` is 0.
 ///
 /// ```
 /// use ringfold::{Gpu, tree::*};
@@ -106,44 +67,93 @@ impl SplitOptions {
 #[derive(Debug)]
 pub struct SplitSearch {
     matrix: BinMatrix,
+    options: SplitOptions,
     rule: Rule,
+    is_monotone: bool,
     segments: DeviceBuffer<Segment>,
     division: Division,
+    categories: Categories,
     candidates: Scratch,
-    segment_sums: Scratch,
+    segment_tallies: Scratch,
+    order: Scratch,
 }
 
-/// The buffers of some nodes that fit in bindings.
-struct Batch<'a> {
-    first_node: u64,
-    nodes: u64,
-    mask_words: u32,
-    histograms: Span<'a>,
-    masks: Span<'a>,
-    splits: Span<'a>,
-    weights: Span<'a>,
-    scale: Span<'a>,
+/// A call's buffers: first those that it reads, then those that it writes. Each has as many bytes for every
+/// node, and one that the call lacks is empty.
+type Lists<'a> = [Span<'a>; 9];
+
+/// The bytes of a list that has `len` elements, if there is such a list.
+fn list<'a, T: Pod>(
+    gpu: &Gpu,
+    what: &'static str,
+    view: Option<View<'a, T>>,
+    len: usize,
+) -> Result<Option<Span<'a>>> {
+    view.map(|view| check_len(what, view.len(), len).and_then(|()| view.storage(gpu, what))).transpose()
+}
+
+fn upload_segments(matrix: &BinMatrix, directions: &[i8]) -> Result<(DeviceBuffer<Segment>, Division)> {
+    let (gpu, (segments, division)) = (matrix.gpu(), segments::divide(matrix, directions));
+    gpu.check_binding("the size of one node's split search in bytes", size_of_val(&segments[..]) as u64)?;
+    Ok((gpu.upload(&segments)?, division))
 }
 
 impl SplitSearch {
-    /// A search over the features of `matrix`. Every feature is searched as numeric.
+    /// A search over the features of `matrix`. They are numeric, unless its cuts say otherwise.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a negative or non-finite option; [`Error::LimitExceeded`] if one
     /// node's histogram is past a binding.
     pub fn new(matrix: &BinMatrix, options: SplitOptions) -> Result<Self> {
-        let (gpu, rule, _) = (matrix.gpu(), options.rule()?, matrix.histogram_len()?);
-        let (segments, division) = segments::divide(matrix.cut_ptrs(), gpu.tuning());
-        gpu.check_binding("the size of one node's split search in bytes", size_of_val(&segments[..]) as u64)?;
-        let [candidates, segment_sums] = Default::default();
+        let (rule, _) = (options.rule()?, matrix.histogram_len()?);
+        let (segments, division) = upload_segments(matrix, &[])?;
+        let [candidates, segment_tallies, order] = Default::default();
         Ok(Self {
             matrix: matrix.clone(),
+            options,
             rule,
-            segments: gpu.upload(&segments)?,
+            is_monotone: false,
+            segments,
             division,
+            categories: Categories::new(matrix, options)?,
             candidates,
-            segment_sums,
+            segment_tallies,
+            order,
         })
+    }
+
+    /// Sets a monotone constraint for each feature. With 1, a split's right child may not weigh less than its
+    /// left one; with -1, not more; 0 is no constraint. The mean of the two weights then
+    /// [bounds](SearchExtras::bounds) both subtrees. A constrained split may have the `split_cond` -1.
+    ///
+    /// # Errors
+    /// [`Error::LengthMismatch`]; [`Error::InvalidArgument`] for another number, or a constraint on a
+    /// categorical feature.
+    pub fn monotone(self, directions: &[i8]) -> Result<Self> {
+        check_len("the list of monotone constraints", directions.len(), self.matrix.features())?;
+        for (feature, &direction) in directions.iter().enumerate() {
+            let problem = match direction {
+                0 => continue,
+                -1 | 1 if !self.matrix.is_categorical(feature) => continue,
+                -1 | 1 => "it is categorical, and categories have no order",
+                _ => "that must be 1, -1 or 0",
+            };
+            return Err(Error::invalid(format!(
+                "feature {feature} has the monotone constraint {direction}, but {problem}"
+            )));
+        }
+        let (segments, division) = upload_segments(&self.matrix, directions)?;
+        Ok(Self {
+            segments,
+            division,
+            is_monotone: directions.iter().any(|&direction| direction != 0),
+            ..self
+        })
+    }
+
+    /// The words that one node needs for [its sets](SearchExtras::categories).
+    pub fn category_words(&self) -> usize {
+        self.categories.words as usize
     }
 
     /// Records the search of one node for each of `splits`. A node with no good split gets
@@ -164,110 +174,197 @@ impl SplitSearch {
         splits: impl Into<ViewMut<'a, Split>>,
         weights: impl Into<ViewMut<'a, f32>>,
     ) -> Result<()> {
-        let (gpu, histograms, feature_masks) =
-            (&self.matrix.gpu().clone(), histograms.into(), feature_masks.into());
-        let (splits, weights) = (splits.into(), weights.into());
-        let (nodes, node_len) = (splits.len(), self.matrix.histogram_len()?);
-        let mask_words = feature_masks.map_or(0, |_| self.matrix.features().div_ceil(32));
-        check_nodes(nodes)?;
-        check_len("the buffer of histograms", histograms.len(), nodes.saturating_mul(node_len))?;
-        check_len("the list of weights", weights.len(), 2 * nodes)?;
-        check_len(
-            "the list of feature masks",
-            feature_masks.map_or(0, |masks| masks.len()),
-            nodes * mask_words,
-        )?;
-        let scale = gradients.scale(gpu)?;
-        let (histograms, splits, weights) = (
-            histograms.storage(gpu, "the buffer of histograms")?,
-            splits.storage(gpu, "the list of splits")?,
-            weights.storage(gpu, "the list of weights")?,
-        );
-        let masks = feature_masks
-            .map_or(Ok(histograms.part(0, 0)), |masks| masks.storage(gpu, "the list of feature masks"))?;
-        check_disjoint(&[splits, weights], &[histograms, masks])?;
+        let extras = SearchExtras::default().feature_masks(feature_masks);
+        self.record_with(encoder, gradients, histograms, extras, splits, weights)
+    }
 
-        let nodes = nodes as u64;
-        let sizes = [8 * node_len as u64, 4 * mask_words as u64, size_of::<Split>() as u64];
-        let widest = sizes.into_iter().chain(self.scratch_bytes()).fold(1, u64::max);
-        let most = (gpu.max_binding_bytes() / widest).max(1);
+    /// Like [`record`](Self::record), with the buffers that some options need.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if such a buffer is lacking; [`Error::Misaligned`] if counts, bounds,
+    /// categories or `max_delta_step` are used and `histograms` starts at an odd element; and see the [module](super).
+    pub fn record_with<'a>(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        gradients: &Gradients,
+        histograms: impl Into<View<'a, i64>>,
+        extras: SearchExtras<'a>,
+        splits: impl Into<ViewMut<'a, Split>>,
+        weights: impl Into<ViewMut<'a, f32>>,
+    ) -> Result<()> {
+        let (gpu, splits) = (&self.matrix.gpu().clone(), splits.into());
+        let nodes = splits.len() as u64;
+        let lists = self.lists(histograms.into(), &extras, splits, weights.into())?;
+        let scale = gradients.scale(gpu)?;
+        check_disjoint(&lists[4..], &lists[..4])?;
+
+        let sizes = lists.map(|list| list.len / nodes.max(1));
+        let room = gpu.max_binding_bytes().saturating_sub(self.categories.table.span().len);
+        let most = (room / sizes.into_iter().chain(self.scratch_bytes()).fold(1, u64::max)).max(1);
         gpu.record(encoder, |commands| {
-            (0..nodes).step_by(most as usize).try_for_each(|first_node| {
-                let count = most.min(nodes - first_node);
-                let [histograms, masks, splits, weights] = [histograms, masks, splits, weights]
-                    .map(|span| span.part(span.len / nodes * first_node, span.len / nodes * count));
-                let mask_words = mask_words as u32;
-                let batch =
-                    Batch { first_node, nodes: count, mask_words, histograms, masks, splits, weights, scale };
-                self.record_batch(commands, &batch)
+            (0..nodes).step_by(most as usize).try_for_each(|first| {
+                let count = most.min(nodes - first);
+                let batch = lists.map(|list| list.part(list.len / nodes * first, list.len / nodes * count));
+                self.record_batch(commands, batch, scale, first, count)
             })
         })
     }
 
-    /// What one node needs for its candidates, and for its segments' sums.
-    fn scratch_bytes(&self) -> [u64; 2] {
+    fn lists<'a>(
+        &self,
+        histograms: View<'a, i64>,
+        extras: &SearchExtras<'a>,
+        splits: ViewMut<'a, Split>,
+        weights: ViewMut<'a, f32>,
+    ) -> Result<Lists<'a>> {
+        let (gpu, nodes) = (self.matrix.gpu(), splits.len());
+        check_nodes(nodes)?;
+        let needs = [
+            (self.options.needs_counts() && extras.counts.is_none(), "min_child_rows", "counts"),
+            (self.is_monotone && extras.bounds.is_none(), "a monotone constraint", "bounds"),
+            (self.categories.words > 0 && extras.categories.is_none(), "a categorical feature", "categories"),
+        ];
+        if let Some((_, cause, extra)) = needs.into_iter().find(|need| need.0) {
+            return Err(Error::invalid(format!("{cause} needs `record_with`, and `SearchExtras::{extra}`")));
+        }
+        let values = nodes.saturating_mul(self.matrix.histogram_len()?);
+        let (mask_words, set_words) =
+            (nodes * self.matrix.features().div_ceil(32), nodes * self.category_words());
+        let [child_bounds, sums, sets] = [
+            list(
+                gpu,
+                "the list of the children's bounds",
+                extras.child_bounds.as_ref().map(ViewMut::as_view),
+                2 * nodes,
+            )?,
+            list(
+                gpu,
+                "the list of the children's sums",
+                extras.sums.as_ref().map(ViewMut::as_view),
+                2 * nodes,
+            )?,
+            list(
+                gpu,
+                "the list of category words",
+                extras.categories.as_ref().map(ViewMut::as_view),
+                set_words,
+            )?,
+        ];
+        check_len("the list of weights", weights.len(), 2 * nodes)?;
+        let splits = splits.storage(gpu, "the list of splits")?;
+        let lists = [
+            list(gpu, "the buffer of histograms", Some(histograms), values)?,
+            list(gpu, "the buffer of counts", extras.counts.filter(|_| self.options.needs_counts()), values)?,
+            list(gpu, "the list of feature masks", extras.feature_masks, mask_words)?,
+            list(gpu, "the list of bounds", extras.bounds, nodes)?,
+            Some(splits),
+            Some(weights.storage(gpu, "the list of weights")?),
+            sums,
+            child_bounds,
+            sets,
+        ];
+        Ok(lists.map(|list| list.unwrap_or(splits.part(0, 0))))
+    }
+
+    /// What one node needs for its candidates, its segments' tallies, and its categories' order.
+    fn scratch_bytes(&self) -> [u64; 3] {
         let Division { parts, presummed, .. } = self.division;
+        let tally_bytes = ENTRY_BYTES << u32::from(self.options.needs_counts());
         [
-            if parts > 1 { u64::from(parts) * CANDIDATE_BYTES } else { 0 },
-            if presummed { self.segments.len() as u64 * ENTRY_BYTES } else { 0 },
+            (u64::from(parts) + self.categories.table.len() as u64) * CANDIDATE_BYTES,
+            if presummed { self.segments.len() as u64 * tally_bytes } else { 0 },
+            8 * u64::from(self.categories.bins),
         ]
     }
 
-    fn record_batch(&mut self, commands: &mut Commands<'_>, batch: &Batch<'_>) -> Result<()> {
+    fn record_batch(
+        &mut self,
+        commands: &mut Commands<'_>,
+        lists: Lists<'_>,
+        scale: Span<'_>,
+        first_node: u64,
+        nodes: u64,
+    ) -> Result<()> {
         let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
-        let aligned = batch.histograms.offset.is_multiple_of(ENTRY_BYTES);
-        let (histograms, histograms_at) = gpu.window(batch.histograms, 8);
-        let (masks, masks_at) = gpu.window(batch.masks, 4);
-        let (splits, splits_at) = gpu.window(batch.splits, size_of::<Split>() as u64);
-        let (weights, weights_at) = gpu.window(batch.weights, 4);
-        let [candidate_bytes, sum_bytes] = self.scratch_bytes().map(|bytes| bytes * batch.nodes);
-        let bindings = [
-            ("fault", gpu.fault_record()),
-            ("histograms", histograms),
-            ("masks", masks),
-            ("segments", self.segments.span()),
-            ("splits", splits),
-            ("weights", weights),
-            ("candidates", self.candidates.reserve(gpu, "the split search in bytes", candidate_bytes)?),
-            ("segment_sums", self.segment_sums.reserve(gpu, "the split search in bytes", sum_bytes)?),
-            ("scale", batch.scale),
-        ];
-        let Division { parts, rounds, most_siblings, presummed } = self.division;
-        let (rule, bins, segments) = (self.rule, self.matrix.geometry().bins(), self.segments.len() as u32);
-        let (nodes, first_node) = (batch.nodes as u32, batch.first_node as u32);
-
-        if presummed {
-            let workgroups = (nodes * segments).div_ceil(tuning.workgroup_size);
-            let params = PresumParams { nodes, bins, segments, histograms_at };
-            commands.dispatch(
-                &kernels::search_presum(tuning, aligned),
-                params,
-                &bindings,
-                workgroups.into(),
+        let [histograms, counts, masks, bounds, splits, weights, sums, child_bounds, sets] = lists;
+        let searching = Searching {
+            aligned: histograms.offset.is_multiple_of(ENTRY_BYTES),
+            counts: self.options.needs_counts(),
+            full: self.options.clips() || bounds.len > 0 || !self.categories.table.is_empty(),
+        };
+        if searching.needs_parts() {
+            check_multiple(
+                "with these options, the histograms' offset in bytes",
+                histograms.offset,
+                ENTRY_BYTES,
             )?;
         }
+        let Division { parts, fits_rounds, most_siblings, presummed } = self.division;
+        let chooses = !fits_rounds || searching.needs_parts();
+        let (parts, rounds) = if chooses { (parts, 1) } else { (1, parts) };
+        let [candidate_bytes, tally_bytes, order_bytes] = self.scratch_bytes().map(|bytes| bytes * nodes);
+        let (what, table) = ("the split search in bytes", self.categories.table.span());
+        let order = self.order.reserve(gpu, what, table.len + order_bytes)?;
+        let mut bindings = vec![
+            ("fault", gpu.fault_record()),
+            ("segments", self.segments.span()),
+            ("candidates", self.candidates.reserve(gpu, what, candidate_bytes)?),
+            ("segment_tallies", self.segment_tallies.reserve(gpu, what, tally_bytes)?),
+            ("order", order),
+            ("scale", scale),
+        ];
+        let mut bind = |name, list, unit| {
+            let (window, at) = gpu.window(list, unit);
+            bindings.push((name, window));
+            at
+        };
         let params = SearchParams {
-            rule,
-            nodes,
-            first_node,
-            bins,
-            segments,
+            rule: self.rule,
+            nodes: nodes as u32,
+            first_node: first_node as u32,
+            bins: self.matrix.geometry().bins(),
+            segments: self.segments.len() as u32,
             parts,
             rounds,
             most_siblings,
-            histograms_at,
-            mask_words: batch.mask_words,
-            masks_at,
-            splits_at,
-            weights_at,
+            categorical_features: self.categories.table.len() as u32,
+            categorical_bins: self.categories.bins,
+            category_words: self.categories.words,
+            max_one_hot: self.options.max_one_hot,
+            max_category_set: self.options.max_category_set,
+            mask_words: (masks.len / nodes / 4) as u32,
+            has_bounds: (bounds.len > 0).into(),
+            has_sums: (sums.len > 0).into(),
+            histograms_at: bind("histograms", histograms, 8),
+            counts_at: bind("counts", counts, 8),
+            masks_at: bind("masks", masks, 4),
+            bounds_at: bind("node_bounds", bounds, 8),
+            splits_at: bind("splits", splits, size_of::<Split>() as u64),
+            weights_at: bind("weights", weights, 4),
+            sums_at: bind("child_sums", sums, ENTRY_BYTES),
+            child_bounds_at: bind("child_bounds", child_bounds, 8),
+            sets_at: bind("sets", sets, 4),
         };
-        let kernel = kernels::search(tuning, aligned, parts > 1, presummed);
-        commands.dispatch(&kernel, params, &bindings, batch.nodes * u64::from(parts))?;
-        if parts > 1 {
-            let params =
-                PartsParams { rule, nodes, first_node, bins, parts, histograms_at, splits_at, weights_at };
-            commands.dispatch(&kernels::search_parts(tuning, aligned), params, &bindings, batch.nodes)?;
+
+        let categorical = u64::from(params.categorical_features);
+        commands.copy_words(order.part(0, table.len), table);
+        commands.dispatch(
+            &searching.categories(tuning, self.categories.wide),
+            params,
+            &bindings,
+            nodes * categorical,
+        )?;
+        if presummed {
+            let workgroups = (nodes * u64::from(params.segments)).div_ceil(tuning.workgroup_size.into());
+            commands.dispatch(&searching.presum(tuning), params, &bindings, workgroups)?;
         }
-        Ok(())
+        let share = match (presummed, chooses, rounds) {
+            (true, ..) => Share::PresummedPart,
+            (_, true, _) => Share::Part,
+            (.., 1) => Share::Node,
+            _ => Share::NodeInRounds,
+        };
+        commands.dispatch(&searching.search(tuning, share), params, &bindings, nodes * u64::from(parts))?;
+        commands.dispatch(&searching.parts(tuning), params, &bindings, if chooses { nodes } else { 0 })
     }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{gpu::Tuning, tree::plan::MAX_TURNS};
+use crate::tree::{BinMatrix, plan::MAX_TURNS};
 
 /// Past this many segments of a node they get longer, so that their table stays small.
 const MANY_SEGMENTS: u32 = 1 << 16;
@@ -21,23 +21,31 @@ pub(super) struct Segment {
     end_bin: u32,
     first_sibling: u32,
     end_sibling: u32,
+    direction: i32,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Division {
+    /// How many workgroups the segments fill.
     pub parts: u32,
-    pub rounds: u32,
+    /// One workgroup can take them all, a part in each round.
+    pub fits_rounds: bool,
     pub most_siblings: u32,
     /// Some feature is too wide for one round, so a dispatch before the search sums the segments.
     pub presummed: bool,
 }
 
-pub(super) fn divide(cut_ptrs: &[u32], tuning: &Tuning) -> (Vec<Segment>, Division) {
+/// Only numeric features get segments. `directions` is empty, or has each feature's monotone constraint.
+pub(super) fn divide(matrix: &BinMatrix, directions: &[i8]) -> (Vec<Segment>, Division) {
+    let (cut_ptrs, tuning) = (matrix.cut_ptrs(), matrix.gpu().tuning());
     let threads = tuning.search_workgroup_size;
-    let presummed = cut_ptrs.windows(2).any(|cuts| cuts[1] - cuts[0] > threads * MAX_SEGMENT_BINS);
+    let numeric =
+        || (0..).zip(cut_ptrs.windows(2)).filter(|&(feature, _)| !matrix.is_categorical(feature as usize));
+    let presummed = numeric().any(|(_, cuts)| cuts[1] - cuts[0] > threads * MAX_SEGMENT_BINS);
     let usual_len = tuning.segment_bins.max(cut_ptrs[cut_ptrs.len() - 1] / MANY_SEGMENTS);
     let (mut segments, mut longest, mut most_siblings) = (Vec::new(), 0, 0);
-    for (feature, cuts) in (0..).zip(cut_ptrs.windows(2)) {
+    for (feature, cuts) in numeric() {
+        let direction = directions.get(feature as usize).map_or(0, |&direction| direction.into());
         let width = cuts[1] - cuts[0];
         // A presummed thread loops over its feature's segments too, so the square root is the least work.
         let len = usual_len.max(if presummed { width.isqrt() } else { width.div_ceil(threads) });
@@ -49,6 +57,7 @@ pub(super) fn divide(cut_ptrs: &[u32], tuning: &Tuning) -> (Vec<Segment>, Divisi
                 end_bin: 0,
                 first_sibling,
                 end_sibling: first_sibling + 1,
+                direction: 0,
             });
             first_sibling += 1;
         }
@@ -58,13 +67,12 @@ pub(super) fn divide(cut_ptrs: &[u32], tuning: &Tuning) -> (Vec<Segment>, Divisi
             end_bin: cuts[1].min(first_bin + len),
             first_sibling,
             end_sibling: first_sibling + siblings,
+            direction,
         }));
         (longest, most_siblings) = (longest.max(len.min(width)), most_siblings.max(siblings));
     }
-    let round_turns =
-        BIN_TURNS * u64::from(longest.max(if presummed { most_siblings } else { 0 })) + ROUND_TURNS;
-    let most_rounds = ((MAX_TURNS / round_turns) as u32).clamp(1, tuning.search_rounds);
-    let all_rounds = (segments.len() as u32).div_ceil(threads).max(1);
-    let parts = all_rounds.div_ceil(most_rounds);
-    (segments, Division { parts, rounds: all_rounds.div_ceil(parts), most_siblings, presummed })
+    let parts = (segments.len() as u32).div_ceil(threads).max(1);
+    let most_rounds = (MAX_TURNS / (BIN_TURNS * u64::from(longest) + ROUND_TURNS)) as u32;
+    let fits_rounds = !presummed && parts <= most_rounds.clamp(1, tuning.search_rounds);
+    (segments, Division { parts, fits_rounds, most_siblings, presummed })
 }

@@ -1,0 +1,87 @@
+//! XGBoost's settings, as a file's metadata has them, in ringfold's terms.
+
+use ringfold::{
+    Error, Result,
+    grow::{GrowOptions, GrowPolicy},
+    tree::SplitOptions,
+};
+
+use crate::{case::Case, objective::Objective};
+
+pub struct Settings {
+    pub rounds: u32,
+    pub objective: Objective,
+    pub base_margin: f32,
+    pub options: GrowOptions,
+}
+
+impl Settings {
+    /// Any setting but `rounds` may be left out, and then has XGBoost's default.
+    pub fn read(case: &Case) -> Result<Self> {
+        let number = |name, default| case.setting::<f32>(name).map(|value| value.unwrap_or(default));
+        let whole = |name, default| case.setting::<u32>(name).map(|value| value.unwrap_or(default));
+        let word = |name| case.setting::<String>(name).map(|value| value.map(|text| text.to_lowercase()));
+        let unknown = |name, value: &str, known| {
+            Error::other(format!("the `{name}` is {value:?}, and must be {known}"))
+        };
+
+        let gamma = number("gamma", 0.0)?;
+        let split = SplitOptions::default()
+            .l1(number("alpha", 0.0)?)
+            .l2(number("lambda", 1.0)?)
+            .min_child_weight(number("min_child_weight", 1.0)?)
+            // XGBoost's gain must exceed 1e-6, and need only reach gamma.
+            .min_gain(if gamma >= 0.0 { gamma.next_down().max(1e-6) } else { gamma })
+            .max_delta_step(number("max_delta_step", 0.0)?)
+            .max_one_hot(whole("max_cat_to_onehot", 4)?)
+            .max_category_set(whole("max_cat_threshold", 64)?);
+        let policy = match word("grow_policy")?.as_deref() {
+            None | Some("depthwise") => GrowPolicy::DepthWise,
+            Some("lossguide") => GrowPolicy::BestFirst,
+            Some(other) => return Err(unknown("grow_policy", other, "depthwise or lossguide")),
+        };
+        let signs = case.optional::<i32>("monotone", None)?.unwrap_or_default();
+        let options = GrowOptions::default()
+            .split(split)
+            .learning_rate(number("eta", 0.3)?)
+            .policy(policy)
+            .max_depth(whole("max_depth", 6)?)
+            .max_leaves(whole("max_leaves", 0)?)
+            .monotone(
+                &signs
+                    .into_iter()
+                    .map(i8::try_from)
+                    .collect::<Result<Vec<_>, _>>()
+                    .map_err(|_| unknown("monotone", "too large", "1, -1 or 0"))?,
+            )
+            .subsample(number("subsample", 1.0)?)
+            .colsample(
+                number("colsample_bytree", 1.0)?,
+                number("colsample_bylevel", 1.0)?,
+                number("colsample_bynode", 1.0)?,
+            )
+            .seed(case.setting("seed")?.unwrap_or(0));
+        let objective = match word("objective")?.as_deref() {
+            None | Some("reg:squarederror") => Objective::SquaredError,
+            Some("binary:logistic") => Objective::Logistic,
+            Some("multi:softprob" | "multi:softmax") => {
+                Objective::Softmax { classes: whole("classes", 0)? as usize }
+            }
+            Some(other) => {
+                return Err(unknown(
+                    "objective",
+                    other,
+                    "reg:squarederror, binary:logistic or multi:softprob",
+                ));
+            }
+        };
+        Ok(Self {
+            rounds: case
+                .setting("rounds")?
+                .ok_or_else(|| Error::other("the file has no `rounds`, so it is not one for training"))?,
+            base_margin: number("base_margin", number("base_score", 0.0)?)?,
+            objective,
+            options,
+        })
+    }
+}

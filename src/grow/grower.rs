@@ -1,0 +1,154 @@
+//! Growing one tree after another.
+
+use std::fmt;
+
+use wgpu::BufferUsages;
+
+use super::{
+    Alone, GrowOptions, Ranks,
+    draft::{Draft, Wanted},
+    features::{Draw, FeatureChoice, subkey},
+    ranks::{DevicePeers, Peers, describe},
+    stepper::{Searched, Stepper},
+};
+use crate::{
+    ReduceOp, Result, View, ViewMut,
+    error::check_len,
+    tree::{BinMatrix, Tree, walk::record_grown},
+};
+
+/// Grows trees from gradients, on the rows of all ranks.
+///
+/// The *job's rows* are rank 0's, then rank 1's, and so on. The trees depend only on those rows, the cuts, the
+/// options and the gradients. They do not depend on the devices, or on where the shards begin and end.
+///
+/// A grower's faults reach only its own calls, and no other work's faults do, so models can share a
+/// [`Gpu`](crate::Gpu). The crate's front page has a whole booster.
+///
+/// ```
+/// use ringfold::{Gpu, grow::{Alone, GrowOptions, Grower}, tree::{BinMatrix, Cuts, Floats}};
+///
+/// let (gpu, rows) = (Gpu::open()?, Floats::row_major(&[1.0, 2.0, 7.0], 1));
+/// let matrix = BinMatrix::from_floats(&gpu, &Cuts::quantiles(&Alone, rows, 255, &[])?, rows)?;
+/// let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default().learning_rate(0.5))?;
+///
+/// let (pairs, mut margins) = (gpu.upload(&[[3.0, 1.0], [3.0, 1.0], [-8.0, 1.0]])?, gpu.zeros(3)?);
+/// let tree = grower.grow(&pairs, &mut margins)?;
+/// assert_eq!((tree.nodes.len(), margins.to_vec()?), (3, vec![-1.0, -1.0, 2.0]));
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+pub struct Grower<R: Ranks = Alone> {
+    link: R::Link,
+    options: GrowOptions,
+    stepper: Stepper,
+    /// The most nodes that one step expands.
+    batch: usize,
+    /// The index in the job of this rank's first row.
+    first_row: u64,
+    trees: u64,
+}
+
+impl<R: Ranks> Grower<R> {
+    /// Every rank calls it, with its own rows, and the same cuts and options. A rank may have no rows, and the
+    /// ranks' matrices may have different layouts.
+    ///
+    /// # Errors
+    /// [`ModelMismatch`](crate::Error::ModelMismatch) if the cuts or the options differ. A rank with a bad option or
+    /// too large a matrix gets that error, and the others [`PeerRefused`](crate::Error::PeerRefused) with its cause.
+    /// After these, the communicator still works.
+    pub fn new(ranks: &R, matrix: &BinMatrix, options: GrowOptions) -> Result<Self> {
+        let peers = Peers(ranks.host());
+        let prepare = || {
+            options.check(matrix.features())?;
+            Stepper::new(matrix.reporting_to(&matrix.gpu().with_own_faults()?), &options)
+        };
+        let mut stepper = peers.agree(prepare())?;
+        if ranks.host().is_some() {
+            let categorical: Vec<_> =
+                (0..matrix.features()).filter(|&feature| matrix.is_categorical(feature)).collect();
+            let cuts = [
+                ("the number of features", matrix.features().to_string()),
+                ("the cuts' cut_ptrs", describe(matrix.cut_ptrs())),
+                ("the cuts", matrix.cuts().map_or("none".into(), |cuts| describe(cuts.values()))),
+                ("the categorical features", describe(&categorical)),
+            ];
+            peers.check_same(&[&cuts[..], &options.described()].concat())?;
+        }
+        let mut capacity = stepper.capacity(options.histogram_bytes);
+        peers.all_reduce(&mut capacity, ReduceOp::Min)?;
+        stepper.set_slots(capacity[1] as usize);
+        Ok(Self {
+            link: ranks.link(stepper.matrix.gpu()),
+            first_row: peers.sum_before(matrix.rows() as u64)?,
+            batch: capacity[0] as usize,
+            options,
+            stepper,
+            trees: 0,
+        })
+    }
+
+    /// Grows a tree, adds its leaves' values to `margins`, and waits. Every rank calls it, and gets the same tree.
+    ///
+    /// `pairs` has a gradient and a hessian for each of this rank's rows, as submitted work leaves them, and needs
+    /// `COPY_SRC`. For several classes, call it once for each, with views of that class's pairs and margins.
+    ///
+    /// # Errors
+    /// A rank with a bad argument, or a [`BadGradient`](crate::Error::BadGradient), gets that error, and the others
+    /// [`PeerRefused`](crate::Error::PeerRefused) with its cause. Sums that overflow are an error on every rank.
+    /// After any of these, the margins are as they were, and the grower still works. A bad bin that was
+    /// [never checked](BinMatrix::from_buffer) may be met only as the margins are written.
+    pub fn grow<'a>(
+        &mut self,
+        pairs: impl Into<View<'a, [f32; 2]>>,
+        margins: impl Into<ViewMut<'a, f32>>,
+    ) -> Result<Tree> {
+        let (pairs, margins, matrix) = (pairs.into(), margins.into(), self.stepper.matrix.clone());
+        let (gpu, mut peers) = (matrix.gpu(), DevicePeers(R::device(&mut self.link)));
+        let check = || {
+            check_len("the buffer of gradient pairs", pairs.len(), matrix.rows())?;
+            check_len("the buffer of margins", margins.len(), matrix.rows())?;
+            margins.resolve(gpu, "the buffer of margins", BufferUsages::STORAGE)
+        };
+        let margins = peers.host().agree(check())?;
+
+        let (options, key) = (&self.options, subkey(subkey(0, self.options.seed), self.trees));
+        let (mut draft, choice) =
+            (Draft::new(options, Draw::Root.key(key)), FeatureChoice::new(options, matrix.features(), key));
+        let masks =
+            |draft: &Draft<'_>, nodes: &[usize]| choice.as_ref().map(|choice| choice.masks(draft, nodes));
+        let sample =
+            (options.subsample < 1.0).then(|| (options.subsample, Draw::Rows.key(key), self.first_row));
+        let found = self.stepper.start(
+            &mut peers,
+            pairs,
+            sample,
+            &draft,
+            &Searched { nodes: &[0], masks: masks(&draft, &[0]) },
+        )?;
+        draft.accept(&[0], found);
+        while let Some(Wanted { mut nodes, now }) = draft.wanted() {
+            let (batch, later) = nodes.split_at_mut(now.min(self.batch));
+            self.stepper.arrange(batch);
+            let children: Vec<_> =
+                batch.iter().flat_map(|&node| [draft[node].left, draft[node].left + 1]).collect();
+            let searched = Searched { nodes: &children, masks: masks(&draft, &children) };
+            let found = self.stepper.expand(&mut peers, &draft, batch, later, &searched)?;
+            draft.accept(&children, found);
+        }
+
+        let tree = draft.finish(&matrix, self.stepper.units)?;
+        let added = gpu.submit(|encoder| record_grown(encoder, &matrix, &tree, margins));
+        peers.host().agree(added.and_then(|()| gpu.synchronize()))?;
+        self.trees += 1;
+        Ok(tree)
+    }
+}
+
+impl<R: Ranks> fmt::Debug for Grower<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Grower").field("matrix", &self.stepper.matrix))
+            .field("options", &self.options)
+            .field("trees", &self.trees)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,316 @@
+//! A tree grown one split at a time, with every node summed from its rows and every candidate scored.
+
+use super::table::Table;
+use crate::{
+    grow::{GrowOptions, GrowPolicy},
+    tree::{Branch, Condition, Cuts, Node, SplitOptions, Tree},
+};
+
+/// The options, where they can be read.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub l1: f32,
+    pub l2: f32,
+    pub min_child_weight: f32,
+    pub min_gain: f32,
+    pub max_delta_step: f32,
+    pub min_child_rows: u64,
+    pub max_one_hot: u32,
+    pub max_category_set: u32,
+    pub best_first: bool,
+    pub max_depth: u32,
+    pub max_leaves: u32,
+    pub monotone: Vec<i8>,
+    pub interactions: Vec<Vec<usize>>,
+    /// `grow` takes this from its cuts.
+    pub has_categories: bool,
+}
+
+const LEARNING_RATE: f32 = 0.7;
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            l1: 0.0,
+            l2: 1.0,
+            min_child_weight: 1.0,
+            min_gain: 1e-6,
+            max_delta_step: 0.0,
+            min_child_rows: 0,
+            max_one_hot: 4,
+            max_category_set: 64,
+            best_first: false,
+            max_depth: 5,
+            max_leaves: 0,
+            monotone: Vec::new(),
+            interactions: Vec::new(),
+            has_categories: false,
+        }
+    }
+}
+
+/// A gradient sum, a hessian sum and a number of rows.
+pub type Tally = [i64; 3];
+
+fn sum<'a>(tallies: impl IntoIterator<Item = &'a Tally>) -> Tally {
+    tallies.into_iter().fold([0; 3], |total, tally| [0, 1, 2].map(|i| total[i] + tally[i]))
+}
+
+fn minus(a: Tally, b: Tally) -> Tally {
+    [0, 1, 2].map(|i| a[i] - b[i])
+}
+
+/// Which of a feature's own bins go left.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Division {
+    /// This many, from the first.
+    First(usize),
+    AllBut(Vec<usize>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub gain: f32,
+    pub feature: usize,
+    pub division: Division,
+    pub default_left: bool,
+    pub weights: [f32; 2],
+}
+
+struct Leaf {
+    node: usize,
+    rows: Vec<usize>,
+    bounds: [f32; 2],
+    /// The features above it.
+    path: Vec<usize>,
+    choice: Choice,
+}
+
+impl Rules {
+    pub fn split_options(&self) -> SplitOptions {
+        SplitOptions::default()
+            .l1(self.l1)
+            .l2(self.l2)
+            .min_child_weight(self.min_child_weight)
+            .min_gain(self.min_gain)
+            .max_delta_step(self.max_delta_step)
+            .min_child_rows(self.min_child_rows)
+            .max_one_hot(self.max_one_hot)
+            .max_category_set(self.max_category_set)
+    }
+
+    pub fn options(&self) -> GrowOptions {
+        GrowOptions::default()
+            .split(self.split_options())
+            .learning_rate(LEARNING_RATE)
+            .policy(if self.best_first { GrowPolicy::BestFirst } else { GrowPolicy::DepthWise })
+            .max_depth(self.max_depth)
+            .max_leaves(self.max_leaves)
+            .monotone(&self.monotone)
+            .interactions(&self.interactions)
+    }
+
+    /// The square of `sum`, cut to 32 bits, or with `l1` of `shrunk`, over `divisor`. Each step rounds to 24 bits.
+    fn fine_score(&self, sum: i64, unit: f64, shrunk: f32, divisor: f32) -> f32 {
+        let spare = 32u32.saturating_sub(sum.unsigned_abs().leading_zeros());
+        let (whole, unit) = match self.l1 {
+            0.0 => (sum.unsigned_abs() >> spare, unit * 2f64.powi(spare as i32)),
+            _ => {
+                let unit = 2f64.powi(f64::from(shrunk.abs()).log2().floor() as i32 - 24);
+                ((f64::from(shrunk.abs()) / unit) as u64, unit)
+            }
+        };
+        let scale = 2f64.powi(f64::from(divisor).log2().floor() as i32);
+        (f64::from((whole * whole) as f32 / (f64::from(divisor) / scale) as f32) * unit * unit / scale) as f32
+    }
+
+    /// The hessian, the weight and the score.
+    fn side(&self, tally: Tally, units: [f64; 2], [lower, upper]: [f32; 2]) -> (f32, f32, f32) {
+        let [g, h] = [0, 1].map(|i| (f64::from(tally[i] as f32) * units[i]) as f32);
+        let shrunk = (g.abs() - self.l1).max(0.0).copysign(g);
+        let ratio = if h > 0.0 { shrunk / (h + self.l2) } else { 0.0 };
+        let step = if self.max_delta_step > 0.0 { self.max_delta_step } else { f32::INFINITY };
+        let w = (-ratio).clamp(-step, step).clamp(lower, upper) + 0.0;
+        let clipped = -(w * (2.0 * (g + self.l1.copysign(w)) + (h + self.l2) * w));
+        let is_full =
+            self.has_categories || self.max_delta_step > 0.0 || self.monotone.iter().any(|&sign| sign != 0);
+        let free = if is_full && ratio != 0.0 {
+            self.fine_score(tally[0], units[0], shrunk, h + self.l2)
+        } else {
+            shrunk * ratio
+        };
+        (h, w, if w == -ratio { free } else { clipped.min(free) })
+    }
+
+    /// Each way to divide one feature's bins, in the order in which they win ties.
+    fn divisions(
+        &self,
+        bins: &[Tally],
+        categorical: bool,
+        direction: i8,
+        units: [f64; 2],
+    ) -> Vec<(Division, bool)> {
+        let count = bins.len();
+        if !categorical {
+            let mut all: Vec<_> =
+                (1..=count).flat_map(|len| [false, true].map(|left| (Division::First(len), left))).collect();
+            all.extend((direction != 0 && count > 0).then_some((Division::First(0), true)));
+            return all;
+        }
+        let mut order: Vec<_> = (0..count).collect();
+        let sets: Vec<Vec<usize>> = if count < self.max_one_hot as usize {
+            (0..count)
+                .flat_map(|one| [vec![one], (0..count).filter(|&other| other != one).collect()])
+                .collect()
+        } else {
+            let weight = |bin: usize| match self.side(bins[bin], units, [f32::MIN, f32::MAX]) {
+                (hessian, ..) if hessian < self.min_child_weight => 0.0,
+                (_, weight, _) => weight,
+            };
+            order.sort_by(|&a, &b| weight(a).total_cmp(&weight(b)));
+            let sizes = 1..count.min(self.max_category_set as usize);
+            sizes
+                .clone()
+                .map(|size| order[..size].to_vec())
+                .chain(sizes.map(|size| order[count - size..].to_vec()))
+                .collect()
+        };
+        sets.into_iter().map(|right| (Division::AllBut(right), true)).collect()
+    }
+
+    /// The best split, given each allowed feature with its bins' tallies and whether it is categorical.
+    pub fn best(
+        &self,
+        features: impl Iterator<Item = (usize, Vec<Tally>, bool)>,
+        total: Tally,
+        units: [f64; 2],
+        bounds: [f32; 2],
+    ) -> Option<Choice> {
+        let (parent_score, mut best) = (self.side(total, units, bounds).2, None::<Choice>);
+        for (feature, bins, categorical) in features {
+            let (direction, missing) =
+                (self.monotone.get(feature).copied().unwrap_or(0), minus(total, sum(&bins)));
+            for (division, default_left) in self.divisions(&bins, categorical, direction, units) {
+                let left = match &division {
+                    Division::First(len) => sum(bins[..*len].iter().chain(default_left.then_some(&missing))),
+                    Division::AllBut(right) => minus(total, sum(right.iter().map(|&bin| &bins[bin]))),
+                };
+                let tallies = [left, minus(total, left)];
+                let [left, right] = tallies.map(|tally| self.side(tally, units, bounds));
+                let (gain, lighter) = (left.2 + right.2 - parent_score, left.0.min(right.0));
+                let allowed = lighter > 0.0
+                    && lighter >= self.min_child_weight
+                    && tallies.iter().all(|tally| tally[2] as u64 >= self.min_child_rows)
+                    && [left.1 >= right.1, true, left.1 <= right.1][(direction + 1) as usize];
+                if allowed && gain > best.as_ref().map_or(self.min_gain, |best| best.gain) {
+                    best = Some(Choice { gain, feature, division, default_left, weights: [left.1, right.1] });
+                }
+            }
+        }
+        best
+    }
+
+    fn allows(&self, path: &[usize], feature: usize) -> bool {
+        let in_one_group =
+            |group: &Vec<usize>| path.iter().chain([&feature]).all(|used| group.contains(used));
+        self.interactions.is_empty()
+            || path.iter().all(|&used| used == feature)
+            || self.interactions.iter().any(in_one_group)
+    }
+
+    /// The tree for the table's `sample` of rows.
+    pub fn grow(&self, table: &Table, cuts: &Cuts, pairs: &[[f32; 2]], sample: Vec<usize>) -> Tree {
+        Self { has_categories: !table.categorical().is_empty(), ..self.clone() }
+            .grow_nodes(table, cuts, pairs, sample)
+    }
+
+    fn grow_nodes(&self, table: &Table, cuts: &Cuts, pairs: &[[f32; 2]], sample: Vec<usize>) -> Tree {
+        // The manual's unit: 2^(k + r - 62), with magnitudes below 2^k and at most 2^r rows.
+        let units = [0, 1].map(|i| {
+            let largest = pairs.iter().map(|pair| pair[i].abs()).fold(f32::MIN_POSITIVE, f32::max);
+            2f64.powi(
+                f64::from(largest).log2().floor() as i32 + 1 + pairs.len().next_power_of_two().ilog2() as i32
+                    - 62,
+            )
+        });
+        let tally_of = |pair: &[f32; 2]| {
+            let [g, h] = [0, 1].map(|i| (f64::from(pair[i]) / units[i]).round() as i64);
+            [g, if pair[1] > 0.0 { h.max(1) } else { h }, 1]
+        };
+        let tallies: Vec<_> = pairs.iter().map(tally_of).collect();
+        let bins: Vec<Vec<_>> = (0..cuts.features())
+            .map(|f| (0..table.rows).map(|row| table.bin(cuts, row, f)).collect())
+            .collect();
+
+        let add = |nodes: &mut Vec<Node>, rows: Vec<usize>, bounds, path: Vec<usize>, weight: Option<f32>| {
+            let total = sum(rows.iter().map(|&row| &tallies[row]));
+            let [gradient, hessian] = [0, 1].map(|i| total[i] as f64 * units[i]);
+            let value = weight.unwrap_or(self.side(total, units, bounds).1) * LEARNING_RATE;
+            nodes.push(Node { value, gradient, hessian, branch: None });
+            let histogram = |feature: usize| {
+                let mut own = vec![[0; 3]; cuts.feature(feature).len()];
+                for (bin, tally) in rows.iter().filter_map(|&row| Some((bins[feature][row]?, &tallies[row])))
+                {
+                    own[bin] = sum([&own[bin], tally]);
+                }
+                (feature, own, cuts.is_categorical(feature))
+            };
+            let features = (0..cuts.features()).filter(|&feature| self.allows(&path, feature)).map(histogram);
+            let is_shallow = self.max_depth == 0 || path.len() < self.max_depth as usize;
+            let choice = is_shallow.then(|| self.best(features, total, units, bounds))??;
+            Some(Leaf { node: nodes.len() - 1, rows, bounds, path, choice })
+        };
+
+        let mut nodes = Vec::new();
+        let mut leaves = Vec::from_iter(add(&mut nodes, sample, [f32::MIN, f32::MAX], Vec::new(), None));
+        while !leaves.is_empty() && (self.max_leaves == 0 || nodes.len() / 2 + 1 < self.max_leaves as usize) {
+            let greatest = leaves.iter().map(|leaf| leaf.choice.gain).fold(0.0, f32::max);
+            let next = leaves
+                .iter()
+                .position(|leaf| !self.best_first || leaf.choice.gain == greatest)
+                .expect("one is greatest");
+            let Leaf { node, rows, bounds, path, choice } = leaves.remove(next);
+            nodes[node].branch = Some(choice.branch(cuts, nodes.len() as u32));
+            let goes_left = |&row: &usize| match (bins[choice.feature][row], &choice.division) {
+                (None, _) => choice.default_left,
+                (Some(bin), Division::First(len)) => bin < *len,
+                (Some(bin), Division::AllBut(right)) => !right.contains(&bin),
+            };
+            let (left, right) = rows.into_iter().partition(goes_left);
+            let mean = choice.weights[0].midpoint(choice.weights[1]);
+            let child_bounds = match self.monotone.get(choice.feature) {
+                Some(1) => [[bounds[0], mean], [mean, bounds[1]]],
+                Some(-1) => [[mean, bounds[1]], [bounds[0], mean]],
+                _ => [bounds; 2],
+            };
+            for (side, rows) in [left, right].into_iter().enumerate() {
+                let path = [&path[..], &[choice.feature]].concat();
+                leaves.extend(add(&mut nodes, rows, child_bounds[side], path, Some(choice.weights[side])));
+            }
+        }
+        Tree::new(nodes)
+    }
+}
+
+impl Choice {
+    fn branch(&self, cuts: &Cuts, left: u32) -> Branch {
+        let (own, first) = (cuts.feature(self.feature), cuts.cut_ptrs()[self.feature] as i32);
+        let condition = match &self.division {
+            Division::First(0) => Condition::Less { threshold: f32::NEG_INFINITY, split_cond: Some(-1) },
+            &Division::First(len) => Condition::Less {
+                threshold: if len == own.len() { f32::INFINITY } else { own[len - 1] },
+                split_cond: Some(first + len as i32 - 1),
+            },
+            Division::AllBut(right) => Condition::Categories(
+                (0..own.len()).filter(|bin| right.contains(bin)).map(|bin| own[bin] as u32).collect(),
+            ),
+        };
+        Branch {
+            feature: self.feature as u32,
+            condition,
+            default_left: self.default_left,
+            children: [left, left + 1],
+            gain: self.gain,
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! From floats to bins, on the device.
+
+use super::{
+    Bin, BinLayout, BinMatrix, Cuts, DeviceFloats, Floats,
+    bins::Geometry,
+    cuts::bound_key,
+    floats::{Order, Shape},
+    kernels::{self, BinParams},
+    matrix::Place,
+};
+use crate::{
+    DeviceBuffer, Error, Gpu, Result, ViewMut,
+    error::{check_len, check_limit},
+};
+
+/// As in `shaders/bin.wgsl`.
+const CATEGORICAL: u32 = 1 << 31;
+
+fn greatest<B: Bin>() -> u32 {
+    u32::MAX >> (32 - 8 * size_of::<B>())
+}
+
+/// Bins floats that are on the device, in your encoder. For floats on the host, use
+/// [`BinMatrix::from_floats`].
+///
+/// A value that is no category of a categorical feature counts as missing. If it is negative, fractional
+/// or too large, it is also reported at the next wait, as [`Error::BadCategory`].
+///
+/// ```
+/// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, Binner, Cuts, DeviceFloats}};
+///
+/// let gpu = Gpu::open()?;
+/// let cuts = Cuts::new(&[0, 3], &[0.5, 2.0, f32::INFINITY], &[])?;
+/// let (values, mut bins) = (gpu.upload(&[0.1, 2.0, f32::NAN])?, gpu.zeros::<u8>(3)?);
+/// let binner = Binner::new(&gpu, &cuts)?;
+/// gpu.submit(|encoder| binner.record(encoder, DeviceFloats::row_major(&values, 1), &mut bins))?;
+/// assert_eq!(bins.to_vec()?, [0, 2, 255]);
+///
+/// let layout = BinLayout::Dense { missing: Some(255) };
+/// let matrix = BinMatrix::from_buffer(layout, 3, cuts.cut_ptrs(), &bins)?.with_cuts(&cuts)?;
+/// # Ok::<(), ringfold::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Binner {
+    /// Each feature's first bin, and its number of bins with `CATEGORICAL`.
+    features: DeviceBuffer<[u32; 2]>,
+    keys: DeviceBuffer<u32>,
+    widest: usize,
+}
+
+impl Binner {
+    /// A binner for `cuts`.
+    ///
+    /// # Errors
+    /// [`Error::LimitExceeded`] if the cuts are past one binding.
+    pub fn new(gpu: &Gpu, cuts: &Cuts) -> Result<Self> {
+        let bytes = (4 * cuts.values().len()).max(8 * cuts.features());
+        gpu.check_binding("the size of the cuts in bytes", bytes as u64)?;
+        let describe = |feature| {
+            let kind = if cuts.is_categorical(feature) { CATEGORICAL } else { 0 };
+            [cuts.cut_ptrs()[feature], cuts.feature(feature).len() as u32 | kind]
+        };
+        Ok(Self {
+            features: gpu.upload(&(0..cuts.features()).map(describe).collect::<Vec<_>>())?,
+            keys: gpu.upload(&cuts.values().iter().map(|&cut| bound_key(cut)).collect::<Vec<_>>())?,
+            widest: cuts.widest(),
+        })
+    }
+
+    /// Records writing the bins of `floats` in the layout [`Dense`](BinLayout::Dense), whatever their own
+    /// layout is. A missing value becomes the greatest value of `B`, so no feature may have more bins than that.
+    /// For rows that come in batches, pass a view of `bins` for each.
+    ///
+    /// # Errors
+    /// [`Error::BadCsr`], and see the [module](super).
+    pub fn record<'a, B: Bin>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        floats: DeviceFloats<'_>,
+        bins: impl Into<ViewMut<'a, B>>,
+    ) -> Result<()> {
+        check_limit(
+            "the number of one feature's bins in this type",
+            self.widest as u64,
+            greatest::<B>().into(),
+        )?;
+        self.record_any(encoder, floats, bins.into(), false)
+    }
+
+    /// Records writing a global bin for each entry of CSR `floats`, for [`BinMatrix::from_csr_buffer`].
+    /// An entry that is missing becomes 2³¹ plus its feature's first bin, which a CSR matrix of `u32` passes over.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `floats` is dense, and those of [`record`](Self::record).
+    pub fn record_csr<'a>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        floats: DeviceFloats<'_>,
+        bins: impl Into<ViewMut<'a, u32>>,
+    ) -> Result<()> {
+        if !matches!(floats.shape.order, Order::Csr { .. }) {
+            return Err(Error::invalid("`record_csr` needs CSR floats; for dense ones, call `record`"));
+        }
+        self.record_any(encoder, floats, bins.into(), true)
+    }
+
+    fn record_any<B: Bin>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        floats: DeviceFloats<'_>,
+        bins: ViewMut<'_, B>,
+        entries: bool,
+    ) -> Result<()> {
+        let (gpu, Shape { rows, features, .. }) = (self.keys.gpu(), floats.shape);
+        floats.shape.check_features(self.features.len(), "the cuts have")?;
+        gpu.record(encoder, |commands| {
+            let floats = floats.bind(commands)?;
+            let len = if entries { floats.params.entries as usize } else { rows * features };
+            check_len("the buffer of bins", bins.len(), len)?;
+            let bins = bins.storage(gpu, "the buffer of bins")?;
+            gpu.check_binding("the size of one batch of bins in bytes", bins.len)?;
+            let (bins, bins_at) = gpu.window(bins, size_of::<B>() as u64);
+            let own = [
+                ("fault", gpu.fault_record()),
+                ("features", self.features.span()),
+                ("keys", self.keys.span()),
+                ("bins", bins),
+            ];
+            let first_step = (self.widest + 1).next_power_of_two() as u32 / 2;
+            let params = BinParams { floats: floats.params, bins_at, len: len as u32, first_step };
+            let kernel = kernels::bin(gpu.tuning(), 8 * size_of::<B>() as u32, floats.is_csr(), entries);
+            let quads = if len == 0 { 0 } else { (len as u64 + u64::from(bins_at % 4)).div_ceil(4) };
+            let workgroups = quads.div_ceil(kernels::stream_block(gpu.tuning()).into());
+            commands.dispatch(&kernel, params, &[&own[..], &floats.bindings()].concat(), workgroups)
+        })
+    }
+
+    fn dense_matrix<B: Bin>(&self, cuts: &Cuts, floats: Floats<'_>, has_missing: bool) -> Result<BinMatrix> {
+        let (gpu, Shape { rows, features, .. }) = (self.keys.gpu(), floats.shape);
+        let layout = BinLayout::Dense { missing: has_missing.then_some(greatest::<B>()) };
+        BinMatrix::new(
+            gpu,
+            Geometry::new::<B>(layout, rows, cuts.cut_ptrs(), rows * features)?,
+            |first, count| {
+                let mut page = gpu.zeros::<B>(count * features)?;
+                floats.for_each_batch(gpu, first..first + count, usize::MAX, |rows, batch| {
+                    let bins =
+                        page.view_mut((rows.start - first) * features..(rows.end - first) * features)?;
+                    gpu.submit(|encoder| self.record_any(encoder, batch, bins, false))
+                })?;
+                Ok(Place::whole(page))
+            },
+        )
+    }
+
+    fn csr_matrix(&self, cuts: &Cuts, floats: Floats<'_>, row_ptrs: &[usize]) -> Result<BinMatrix> {
+        let (gpu, geometry) =
+            (self.keys.gpu(), Geometry::csr::<u32>(row_ptrs, cuts.cut_ptrs(), floats.values.len())?);
+        BinMatrix::csr(gpu, geometry, row_ptrs, |page_rows| {
+            let first = row_ptrs[page_rows.start];
+            let mut page = gpu.zeros::<u32>(row_ptrs[page_rows.end] - first)?;
+            floats.for_each_batch(gpu, page_rows, usize::MAX, |rows, batch| {
+                let bins = page.view_mut(row_ptrs[rows.start] - first..row_ptrs[rows.end] - first)?;
+                gpu.submit(|encoder| self.record_any(encoder, batch, bins, true))
+            })?;
+            Ok(Place::whole(page))
+        })
+    }
+}
+
+impl BinMatrix {
+    /// Bins `floats` on the device, 8 MiB of them at a time, and waits. The matrix keeps the cuts.
+    ///
+    /// CSR floats give a CSR matrix of `u32`. Others give a dense one, of the narrowest type that holds the
+    /// widest feature's bins and, if any value may be missing, one more.
+    ///
+    /// # Errors
+    /// [`Error::BadCategory`], [`Error::BadCsr`], [`Error::InvalidArgument`] or [`Error::LimitExceeded`].
+    pub fn from_floats(gpu: &Gpu, cuts: &Cuts, floats: Floats<'_>) -> Result<Self> {
+        floats.check()?;
+        floats.shape.check_features(cuts.features(), "the cuts have")?;
+        let own = gpu.with_own_faults()?;
+        let binner = Binner::new(&own, cuts)?;
+        let matrix = if let Order::Csr { row_ptrs } = floats.shape.order {
+            binner.csr_matrix(cuts, floats, row_ptrs)?
+        } else {
+            let has_missing = (0..cuts.features())
+                .any(|f| cuts.is_categorical(f) || cuts.feature(f).is_empty())
+                || floats.values.iter().any(|value| value.is_nan());
+            match binner.widest + usize::from(has_missing) {
+                ..=0x100 => binner.dense_matrix::<u8>(cuts, floats, has_missing)?,
+                0x101..=0x1_0000 => binner.dense_matrix::<u16>(cuts, floats, has_missing)?,
+                _ => binner.dense_matrix::<u32>(cuts, floats, has_missing)?,
+            }
+        };
+        own.synchronize()?;
+        matrix.reporting_to(gpu).with_cuts(cuts)
+    }
+}

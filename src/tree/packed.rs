@@ -1,0 +1,143 @@
+//! Trees in the form that `shaders/shared/walk.wgsl` walks.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{BinMatrix, Branch, Condition, Tree, cuts::bound_key, kernels::search_turns};
+use crate::{Error, Result};
+
+const DEFAULT_LEFT: u32 = 1;
+const CATEGORICAL: u32 = 2;
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct PackedNode {
+    limit: u32,
+    link: u32,
+    feature: u32,
+    detail: u32,
+}
+
+/// What the rows' keys are.
+#[derive(Clone, Copy)]
+pub(super) enum Keys<'a> {
+    Floats,
+    /// Thresholds are looked up among the matrix's cuts.
+    Bins(&'a BinMatrix),
+    /// The trees were grown on this matrix, so each `split_cond` holds, even among equal cuts.
+    GrownOn(&'a BinMatrix),
+}
+
+/// What a walk of one tree costs at most.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cost {
+    depth: u32,
+    set_turns: u32,
+}
+
+impl Cost {
+    /// `search_turns` is what finding a feature in a row takes.
+    pub(super) fn turns(self, search_turns: u32) -> u64 {
+        u64::from(self.depth * (1 + self.set_turns + search_turns) + 2)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Packed {
+    pub nodes: Vec<PackedNode>,
+    pub sets: Vec<u32>,
+    pub costs: Vec<Cost>,
+}
+
+impl Packed {
+    /// Each tree has been checked, and comes with the number that errors give it.
+    pub(super) fn new(trees: &[(usize, &Tree)], keys: Keys<'_>) -> Result<Self> {
+        let mut this =
+            Self { nodes: vec![PackedNode::default(); trees.len()], sets: Vec::new(), costs: Vec::new() };
+        for (root, &(number, tree)) in trees.iter().enumerate() {
+            // Nodes come in the order in which their places are made.
+            let places = std::iter::once(root).chain(this.nodes.len()..);
+            let mut cost = Cost { depth: 0, set_turns: 0 };
+            for (place, (node, depth)) in places.zip(tree.levels()) {
+                cost.depth = depth;
+                this.nodes[place] = match &tree.nodes[node].branch {
+                    None => PackedNode {
+                        limit: tree.nodes[node].value.to_bits(),
+                        feature: node as u32,
+                        ..PackedNode::default()
+                    },
+                    Some(branch) => (this.branch(branch, keys, &mut cost))
+                        .map_err(|problem| Error::BadTree { tree: number, node, problem })?,
+                };
+            }
+            this.costs.push(cost);
+        }
+        Ok(this)
+    }
+
+    fn branch(&mut self, branch: &Branch, keys: Keys<'_>, cost: &mut Cost) -> Result<PackedNode, String> {
+        let feature = branch.feature as usize;
+        let matrix = match keys {
+            Keys::Floats => None,
+            Keys::Bins(matrix) | Keys::GrownOn(matrix) => Some(matrix),
+        };
+        let (limit, kind) = match (&branch.condition, keys) {
+            (&Condition::Less { threshold, .. }, Keys::Floats) => (bound_key(threshold), 0),
+            (&Condition::Less { split_cond: Some(bin), .. }, Keys::GrownOn(matrix)) => {
+                (((bin + 1) as u32).saturating_sub(matrix.cut_ptrs()[feature]), 0)
+            }
+            (&Condition::Less { threshold, .. }, Keys::Bins(matrix) | Keys::GrownOn(matrix)) => {
+                (bins_under(matrix, feature, threshold)?, 0)
+            }
+            (Condition::Categories(right), _) => {
+                let mut members = match matrix {
+                    None => right.iter().map(|&category| bound_key(category as f32)).collect(),
+                    Some(matrix) => bins_of(matrix, feature, right)?,
+                };
+                members.sort_unstable();
+                members.dedup();
+                cost.set_turns = cost.set_turns.max(search_turns(members.len()) + 1);
+                let start = self.sets.len() as u32;
+                self.sets.push(members.len() as u32);
+                self.sets.extend(members);
+                (start, CATEGORICAL)
+            }
+        };
+        let link = (4 * self.nodes.len() as u32) | kind | if branch.default_left { DEFAULT_LEFT } else { 0 };
+        self.nodes.extend([PackedNode::default(); 2]);
+        let detail = matrix.map_or(0, |matrix| matrix.geometry().bins_of(feature));
+        Ok(PackedNode { limit, link, feature: branch.feature, detail })
+    }
+}
+
+/// How many of the feature's bins go left.
+fn bins_under(matrix: &BinMatrix, feature: usize, threshold: f32) -> Result<u32, String> {
+    let width = matrix.geometry().bins_of(feature);
+    let Some(cuts) = matrix.cuts().map(|cuts| cuts.feature(feature)) else {
+        return Ok((threshold.ceil() as u32).min(width));
+    };
+    if matrix.is_categorical(feature) {
+        return Err(format!(
+            "has a threshold on feature {feature}, which the matrix's cuts make categorical"
+        ));
+    }
+    let below = cuts.partition_point(|&cut| cut < threshold);
+    if cuts.get(below) == Some(&threshold) {
+        Ok(below as u32 + 1)
+    } else if threshold.is_infinite() || cuts.is_empty() {
+        Ok(below as u32)
+    } else {
+        Err(format!(
+            "has the threshold {threshold}, which falls inside a bin of feature {feature}; predict on floats"
+        ))
+    }
+}
+
+/// The feature's own bins for those of `categories` that have one.
+fn bins_of(matrix: &BinMatrix, feature: usize, categories: &[u32]) -> Result<Vec<u32>, String> {
+    let Some(cuts) = matrix.cuts().map(|cuts| cuts.feature(feature)) else { return Ok(categories.to_vec()) };
+    if !matrix.is_categorical(feature) {
+        return Err(format!("has categories of feature {feature}, which the matrix's cuts make numeric"));
+    }
+    let bin = |&category| cuts.binary_search_by_key(&category, |&cut| cut as u32).ok();
+    Ok(categories.iter().filter_map(bin).map(|bin| bin as u32).collect())
+}

@@ -1,0 +1,191 @@
+//! From real floats to a forest, with the `boost` example's code, against XGBoost's answers.
+
+use ringfold::{
+    Communicator, Gpu, Result,
+    tree::{BinMatrix, Cuts, Floats, Forest, Node, Predictor, Tree},
+};
+
+use crate::{
+    booster::{Booster, gather, loss},
+    case::Case,
+    cases,
+    settings::Settings,
+    support::*,
+    table::{self, Rows},
+};
+
+const TABLES: [&str; 7] = [
+    "flights-logistic",
+    "flights-categories",
+    "flights-monotone",
+    "flights-leafwise",
+    "flights-deep",
+    "flights-csr",
+    "penguins-classes",
+];
+
+pub fn read(name: &str) -> Case {
+    cases::read(&format!("tables/{name}"))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    GivenCuts,
+    OwnCuts,
+    /// Own cuts, samples of rows and of columns, and only three rounds.
+    Sampled,
+}
+
+pub struct Trained {
+    forest: Forest,
+    /// The cuts, the trees and all margins.
+    pub bits: Vec<u8>,
+    losses: [f64; 2],
+}
+
+pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case, way: Way) -> Result<Trained> {
+    let (mut settings, rows, valid) =
+        (Settings::read(case)?, Rows::read(case, "")?, Rows::read(case, "valid_")?);
+    if way == Way::Sampled {
+        settings.options = settings.options.subsample(0.6).colsample(0.9, 0.9, 0.8).seed(3);
+        settings.rounds = 3;
+    }
+    settings.objective.check(&rows.labels)?;
+    let (own, own_valid) = (uneven(rows.labels.len(), comm), uneven(valid.labels.len(), comm));
+    let floats = rows.floats(own.clone());
+    let cuts = match way {
+        Way::GivenCuts => table::cuts(case)?,
+        _ => Cuts::quantiles(comm, floats, 255, &table::categorical(case)?)?,
+    };
+    let labels = [&rows.labels[own], &valid.labels[own_valid.clone()]];
+    let mut booster =
+        Booster::new(comm, gpu, &BinMatrix::from_floats(gpu, &cuts, floats)?, labels[0], &settings)?;
+    (0..settings.rounds).try_for_each(|_| booster.round().map(drop))?;
+
+    let mut predictor = Predictor::new(gpu, &booster.forest);
+    let margins = [booster.margins.to_vec()?, predictor.margins(valid.floats(own_valid))?];
+    assert!(predictor.margins(floats)? == margins[0], "the forest gives the margins that training kept");
+    let (mut bits, mut losses) = (format!("{:?} {:?}", cuts.values(), booster.forest).into_bytes(), [0.0; 2]);
+    for part in 0..2 {
+        bits.extend_from_slice(bytemuck::cast_slice(&gather(
+            comm,
+            &margins[part],
+            settings.objective.classes(),
+        )?));
+        losses[part] = loss(comm, settings.objective, &margins[part], labels[part])?;
+    }
+    Ok(Trained { forest: booster.forest, bits, losses })
+}
+
+fn train_on(ranks: usize, case: &Case, way: Way) -> Vec<Trained> {
+    job().run_threads(ranks, |comm| train(comm, gpu_of(comm.rank() % 2), case, way)).unwrap()
+}
+
+#[test]
+fn losses_are_xgboosts() {
+    for name in TABLES {
+        let case = read(name);
+        for (way, tolerances) in [(Way::GivenCuts, [1e-4, 3e-3]), (Way::OwnCuts, [0.03; 2])] {
+            let losses = train_on(2, &case, way)[0].losses;
+            for (part, key) in ["loss", "valid_loss"].into_iter().enumerate() {
+                let expected: f64 = case.setting(key).unwrap().unwrap();
+                assert!(
+                    (losses[part] / expected - 1.0).abs() < tolerances[part],
+                    "{name}: {key} {losses:?} against {expected}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn samples_have_the_same_bits_on_any_ranks_and_kernel_shapes() {
+    for name in TABLES {
+        let case = read(name);
+        let mut all: Vec<_> =
+            [1, 2, 4].into_iter().flat_map(|ranks| train_on(ranks, &case, Way::Sampled)).collect();
+        all.extend(
+            job().run_threads(3, |comm| train(comm, every_path()[comm.rank()], &case, Way::Sampled)).unwrap(),
+        );
+        assert!(all.iter().all(|trained| trained.bits == all[0].bits), "{name}");
+    }
+}
+
+fn xgboosts_forest(case: &Case, features: usize, settings: &Settings) -> Result<Forest> {
+    let words = |name| case.tensor::<u32>(name, None);
+    let (left, right) = (case.tensor::<i32>("left", None)?, case.tensor::<i32>("right", None)?);
+    let (threshold, default_left) =
+        (case.tensor::<f32>("threshold", None)?, case.tensor::<u8>("default_left", None)?);
+    let (feature, set_ptrs, sets) =
+        (words("feature")?, words("right_category_ptrs")?, words("right_categories")?);
+    let node = |node: u32| {
+        let node = node as usize;
+        let (children, default_left) = ([left[node] as u32, right[node] as u32], default_left[node] != 0);
+        match &sets[set_ptrs[node] as usize..set_ptrs[node + 1] as usize] {
+            _ if left[node] < 0 => Node::leaf(threshold[node]),
+            [] => Node::numeric(feature[node], threshold[node], default_left, children),
+            set => Node::categorical(feature[node], set.to_vec(), default_left, children),
+        }
+    };
+    let mut forest = Forest::new(features, &vec![settings.base_margin; settings.objective.classes()])?;
+    for (nodes, class) in words("tree_ptrs")?.windows(2).zip(words("tree_class")?) {
+        forest.push(Tree::new((nodes[0]..nodes[1]).map(node).collect()), class as usize)?;
+    }
+    Ok(forest)
+}
+
+#[test]
+fn xgboosts_trees_give_its_leaves_and_its_loss() -> Result<()> {
+    for name in TABLES {
+        let case = read(name);
+        let (settings, valid) = (Settings::read(&case)?, Rows::read(&case, "valid_")?);
+        let forest = xgboosts_forest(&case, table::cuts(&case)?.features(), &settings)?;
+        let expected: Vec<u32> =
+            case.tensor::<u16>("valid_leaf", None)?.into_iter().map(Into::into).collect();
+        for gpu in every_path() {
+            let (mut predictor, floats) = (Predictor::new(gpu, &forest), valid.floats(0..valid.labels.len()));
+            assert!(predictor.leaves(floats)? == expected, "{name}");
+            let margins = predictor.margins(floats)?;
+            let loss =
+                job().run_threads(1, |comm| loss(comm, settings.objective, &margins, &valid.labels))?[0];
+            assert!(
+                (loss / case.setting::<f64>("valid_loss")?.unwrap() - 1.0).abs() < 1e-6,
+                "{name}: {loss}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_monotone_model_is_monotone_over_a_grid() -> Result<()> {
+    let case = read("flights-monotone");
+    let (values, signs) = (case.tensor::<f32>("valid_values", None)?, case.tensor::<i32>("monotone", None)?);
+    for way in [Way::GivenCuts, Way::Sampled] {
+        let mut predictor = Predictor::new(gpu(), &train_on(1, &case, way)[0].forest);
+        let grid: Vec<_> = [f32::NEG_INFINITY]
+            .into_iter()
+            .chain((0..500).map(|step| 10.0 * step as f32))
+            .chain([f32::INFINITY])
+            .collect();
+        for (feature, &sign) in signs.iter().enumerate().filter(|(_, sign)| **sign != 0) {
+            let vary = |row: &[f32]| {
+                grid.iter()
+                    .flat_map(|&value| [&row[..feature], &[value], &row[feature + 1..]].concat())
+                    .collect::<Vec<_>>()
+            };
+            let rows: Vec<_> = values.chunks(signs.len()).take(200).flat_map(vary).collect();
+            let margins = predictor.margins(Floats::row_major(&rows, signs.len()))?;
+            let steps: Vec<_> = margins
+                .chunks(grid.len())
+                .flat_map(|line| line.windows(2))
+                .map(|pair| sign as f32 * (pair[1] - pair[0]))
+                .collect();
+            assert!(
+                steps.iter().all(|&step| step >= 0.0) && steps.iter().any(|&step| step > 0.0),
+                "feature {feature}"
+            );
+        }
+    }
+    Ok(())
+}
