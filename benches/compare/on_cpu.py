@@ -148,9 +148,11 @@ def tree_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict[str, 
         for label, driver in drivers.items():
             trees.kernels(times, label, driver)
         trees.rounds(times, drivers[new])
+        trees.forests(times, drivers[new])
     setting = f"{machine(rounds)} XGBoost {version('xgboost-cpu')} with a thread for each core."
     return {
         "trees": f"{setting}\n\n{targets(times, trees.goals(old, new))}",
+        "forests": trees.forest_scaling(times, drivers[new]),
         "scaling": trees.scaling(drivers[new]),
     }
 

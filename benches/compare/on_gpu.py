@@ -17,6 +17,11 @@ from runs import MIB, Line, RunError, Times, boost_round, output_of, run, size_n
 
 FEATURES = 28
 TORCH = [sys.executable, "benches/peers/torch_cuda.py"]
+FOREST_WORK = {
+    "matrix_us": "Cuts and binning, {rows:,} rows",
+    "prediction_us": "Prediction, {rows:,} rows, 100 trees of depth 6",
+    "best_first_us": "Best-first tree of 255 leaves, at most 200,000 of those rows",
+}
 ELEMENTS = ["i64", "f32"]
 
 
@@ -63,7 +68,7 @@ class Survey:
         return targets(self.times, goals) + "".join(notes)
 
     def training(self) -> str:
-        """A whole training on each case, beside XGBoost where that is installed."""
+        """Whole trainings, binning and prediction, beside XGBoost where that is installed."""
         boost, rows = self.binary.parent / "examples" / "boost", []
         cpu_only = "xgboost-cpu" in packages_distributions().get("xgboost", [])
         device = "cuda" if self.is_nvidia and not cpu_only else "cpu"
@@ -72,8 +77,14 @@ class Survey:
             theirs = (
                 figure(xgboost_round(case, device)) if find_spec("xgboost") else "not installed"
             )
-            rows.append([f"`{case.stem}`", figure(ours), theirs])
-        return table(["A round, µs", "`boost`", f"XGBoost on `{device}`"], rows)
+            rows.append([f"A round on `{case.stem}`", figure(ours), theirs])
+        (times,) = run([boost.with_name("forest_times"), self.unit])
+        script = [sys.executable, "benches/peers/xgboost_forest.py", self.unit, device]
+        peer = run(script)[0] if find_spec("xgboost") else {}
+        for key, work in FOREST_WORK.items():
+            theirs = figure(peer[key]) if peer else "not installed"
+            rows.append([work.format(rows=self.unit), figure(times[key]), theirs])
+        return table(["Time, µs", "ringfold", f"XGBoost on `{device}`"], rows)
 
     def sweep(self) -> str:
         """Every setting in turn, with the best values so far."""
@@ -176,7 +187,7 @@ class Survey:
 def main() -> None:
     """Write the report, a section at a time, so that a run that is cut short still leaves one."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path, help="a release build, with examples/boost beside it")
+    parser.add_argument("binary", type=Path, help="a release build, with examples/ beside it")
     parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N")
     parser.add_argument("--minutes", type=float, default=8, help="start no sweep after this long")
     parser.add_argument("--class", dest="shapes", choices=["software", "hardware"], type=str.lower)

@@ -1,5 +1,6 @@
 """The tree kernels on the CPU, beside the last release and XGBoost."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,13 @@ RELEASE = "the release"
 ROUNDS = {
     "flights-full": ("depth 6, `flights-full`", 3),
     "synthetic-large": ("depth 6, 1 Mi rows", 3),
+    "flights-full-deep": ("depth 14, `flights-full`, `min_child_weight` 200", 4),
     "synthetic-deep": ("depth 12, 200,000 rows", 4),
+}
+FOREST_WORK = {
+    "matrix_us": ("Cuts and binning, 1 Mi rows", 1),
+    "prediction_us": ("Prediction, 1 Mi rows, 100 trees of depth 6", 3),
+    "best_first_us": ("Best-first tree of 255 leaves, 200,000 rows", 4),
 }
 SCALING_ROWS = [MIB, 3 * MIB, 10 * MIB]
 QUICK = ["-n", 5, "-w", 2, "--json"]
@@ -47,6 +54,26 @@ def rounds(times: Times, driver: Variables) -> None:
         times.add(xgboost_round(case, "cpu"), "xgboost", name)
 
 
+def forests(times: Times, driver: Variables) -> None:
+    """Cuts with binning, prediction, and best-first growth."""
+    (ours,) = run([f"{BUILDS['ours']}/examples/forest_times", MIB], driver)
+    (theirs,) = run([sys.executable, "benches/peers/xgboost_forest.py", MIB])
+    times.add(ours["readbacks"], "readbacks")
+    for key in FOREST_WORK:
+        times.add(ours[key], "ours", key)
+        times.add(theirs[key], "xgboost", key)
+
+
+def forest_scaling(times: Times, driver: Variables) -> str:
+    """Sentences on readbacks, and on ten times the rows."""
+    (large,) = run([f"{BUILDS['ours']}/examples/forest_times", 10 * MIB], driver)
+    matrix, prediction = (large[key] / times("ours", key) for key in ("matrix_us", "prediction_us"))
+    return (
+        f"A best-first tree of 255 leaves takes {times('readbacks'):.0f} readbacks. With 10 Mi rows,"
+        f" cuts and binning take {matrix:.1f}× as long as with 1 Mi, and prediction {prediction:.1f}×."
+    )
+
+
 def scaling(driver: Variables) -> str:
     """The table of a whole level's time and memory as the rows grow."""
     rows = []
@@ -72,6 +99,8 @@ def goals(old: str, new: str) -> Iterator[Target]:
         yield Target(
             f"Round of {work}, {new}", "XGBoost", ("boost", name), ("xgboost", name), 1 / slower
         )
+    for key, (work, slower) in FOREST_WORK.items():
+        yield Target(f"{work}, {new}", "XGBoost", ("ours", key), ("xgboost", key), 1 / slower)
     for label, factor in ((new, 4), (old, 2.5)):
         yield gain("Histogram of 1 node", label, factor, "histogram", 0, 1)
         yield gain("Histograms of 64 nodes", label, factor, "histogram", 6, 64)
