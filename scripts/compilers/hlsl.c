@@ -8,7 +8,7 @@
 #include <wchar.h>
 #include <windows.h>
 
-#define SLOW_MS 3000
+#define SLOW_MS 5000
 
 // MinGW has no dxcapi.h. These are the parts of it that one compilation needs.
 typedef struct { const void *text; SIZE_T size; UINT encoding; } DxcBuffer;
