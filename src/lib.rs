@@ -44,7 +44,8 @@ pub use schedule::Algorithm;
 pub use transport::{Transport, tcp::TcpOptions};
 pub use wgpu;
 
-/// Runs the manual's program as a test.
+/// Runs the manual's programs as tests.
 #[cfg(doctest)]
+#[doc = include_str!("../docs/collectives.md")]
 #[doc = include_str!("../docs/tree-kernels.md")]
 struct Manual;

@@ -142,16 +142,26 @@ def machine(rounds: int) -> str:
 
 
 def tree_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict[str, str]:
-    """Measure the tree kernels."""
+    """Measure the tree kernels, and the fold."""
     times, (old, new) = Times(), drivers
     for _ in counted(rounds):
         for label, driver in drivers.items():
             trees.kernels(times, label, driver)
+        folds(times, drivers)
         trees.rounds(times, drivers[new])
         trees.forests(times, drivers[new])
+    fold_rows = [
+        [label, figure(times(label, "copy"))]
+        + [
+            f"{figure(time)} ({1.5 * times(label, 'copy') / time:.0%})"
+            for time in (times(label, "fold", "i64"), times(label, "fold", "f32"))
+        ]
+        for label in (new, old)
+    ]
     setting = f"{machine(rounds)} XGBoost {version('xgboost-cpu')} with a thread for each core."
     return {
         "trees": f"{setting}\n\n{targets(times, trees.goals(old, new))}",
+        "fold": table(["32 MiB, µs", "Copy", "`i64` sum", "`f32` sum"], fold_rows),
         "forests": trees.forest_scaling(times, drivers[new]),
         "scaling": trees.scaling(drivers[new]),
     }
@@ -162,7 +172,6 @@ def collective_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict
     times, (old, new) = Times(), drivers
     for index in counted(rounds):
         all_reduces(times, drivers, *JOBS[0])
-        folds(times, drivers)
         # The other jobs have no targets, and take every third round.
         for job in JOBS[1:] if index % 3 == 0 else []:
             all_reduces(times, drivers, *job)
@@ -172,14 +181,6 @@ def collective_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict
     plot(times, on_host, SIZES, "All-reduce of i64 in host memory, 2 ranks", docs / "host.svg")
     title = "All-reduce of i64 device buffers, 2 ranks"
     plot(times, on_device, SIZES[1:], title, docs / "device.svg")
-    fold_rows = [
-        [label, figure(times(label, "copy"))]
-        + [
-            f"{figure(time)} ({1.5 * times(label, 'copy') / time:.0%})"
-            for time in (times(label, "fold", "i64"), times(label, "fold", "f32"))
-        ]
-        for label in (new, old)
-    ]
     setting = [
         f"{machine(rounds)} Open MPI",
         first_match(r"\) (\S+)", ["mpirun", "--version"], {}) + ", Gloo",
@@ -192,7 +193,6 @@ def collective_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict
         "targets": targets(times, goals(old, new)),
         "host": times_table(times, on_host, SIZES),
         "device": times_table(times, on_device, SIZES[1:]),
-        "fold": table(["32 MiB, µs", "Copy", "`i64` sum", "`f32` sum"], fold_rows),
         "model": model.checked(times, cores, fitted),
         "paper": model.on_paper(),
     }

@@ -69,8 +69,9 @@ def forest_scaling(times: Times, driver: Variables) -> str:
     (large,) = run([f"{BUILDS['ours']}/examples/forest_times", 10 * MIB], driver)
     matrix, prediction = (large[key] / times("ours", key) for key in ("matrix_us", "prediction_us"))
     return (
-        f"A best-first tree of 255 leaves takes {times('readbacks'):.0f} readbacks. With 10 Mi rows,"
-        f" cuts and binning take {matrix:.1f}× as long as with 1 Mi, and prediction {prediction:.1f}×."
+        f"A best-first tree of 255 leaves takes {times('readbacks'):.0f} readbacks."
+        f" With 10 Mi rows, cuts and binning take {matrix:.1f}× as long as with 1 Mi,"
+        f" and prediction {prediction:.1f}×."
     )
 
 

@@ -7,8 +7,8 @@ use ringfold::{
         scene::{Layout, Scene},
     },
     tree::{
-        BinLayout, BinMatrix, Gradients, HistogramBuilder, Leaves, NodeRange, NodeSplits, Partitioner,
-        RowSet, Split, SplitOptions, SplitSearch,
+        BinLayout, BinMatrix, Cuts, Floats, Gradients, HistogramBuilder, Leaves, NodeRange, NodeSplits,
+        Partitioner, RowSet, Split, SplitOptions, SplitSearch,
     },
 };
 
@@ -202,4 +202,28 @@ fn a_million_nodes() {
             Error::LimitExceeded { limit: 1_048_576, .. }
         );
     }
+}
+
+/// The long row's values are all in bin 1, and the others have only the last feature, in bin 0.
+#[test]
+fn a_csr_row_of_a_million_entries() -> ringfold::Result<()> {
+    let features = 1 << 20;
+    let cut_ptrs: Vec<u32> = (0..=features as u32).map(|feature| 2 * feature).collect();
+    let cuts = Cuts::new(&cut_ptrs, &[1.0, 2.0].repeat(features), &[])?;
+    let columns: Vec<_> = (0..features as u32).chain([features as u32 - 1; 2]).collect();
+    let (values, row_ptrs) =
+        ([vec![1.5; features], vec![0.5; 2]].concat(), [0, features, features + 1, features + 2]);
+    let too_long =
+        BinMatrix::from_floats(gpu(), &cuts, Floats::csr(&[0, features + 1], &columns, &values, features));
+    assert_error!(too_long, ringfold::Error::LimitExceeded { limit: 1_048_576, .. });
+    for gpu in devices() {
+        let matrix =
+            BinMatrix::from_floats(&gpu, &cuts, Floats::csr(&row_ptrs, &columns, &values, features))?;
+        let (rows, ones) = (RowSet::new(&gpu, 3)?, Gradients::ones(&gpu, 3)?);
+        let mut builder = HistogramBuilder::new(&matrix)?;
+        let (root, mut counts) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
+        gpu.submit(|encoder| builder.record(encoder, &rows, &ones, &root, &mut counts))?;
+        assert!(counts.to_vec()? == [[0, 0, 1, 1].repeat(features - 1), vec![2, 2, 1, 1, 3, 3]].concat());
+    }
+    Ok(())
 }

@@ -298,13 +298,13 @@ fn assign(gpu: &Gpu, rows: u32, ranges: &[NodeRange]) -> Result<(Result<()>, Vec
 #[test]
 fn one_bad_range_among_40_000_fails_alone() {
     in_each_class(|gpu| {
-        for (bad, message, left_out) in [
-            (9..3, "node 777 owns 9..3", 777..778),
-            (0..u32::MAX, "node 777 owns 0..4294967295", 777..778),
-            (777..779, "nodes 777 and 778 overlap", 777..779),
+        for ([begin, end], message, left_out) in [
+            ([9, 3], "node 777 owns 9..3", 777..778),
+            ([0, u32::MAX], "node 777 owns 0..4294967295", 777..778),
+            ([777, 779], "nodes 777 and 778 overlap", 777..779),
         ] {
             let mut ranges: Vec<NodeRange> = (0..40_000).map(|row| (row..row + 1).into()).collect();
-            ranges[777] = bad.into();
+            ranges[777] = NodeRange { begin, end };
             let (outcome, leaves) = assign(gpu, 40_000, &ranges)?;
             assert!(outcome.unwrap_err().to_string().contains(message));
             assert!(leaves.into_iter().eq((0..40_000).map(|row| if left_out.contains(&row) {
