@@ -11,6 +11,7 @@ pub trait Ranks: Sealed {}
 #[derive(Clone, Copy, Debug)]
 pub struct Alone;
 
+#[doc(hidden)]
 pub trait Sealed {
     /// What a grower keeps. It is `Send` if these ranks are.
     type Link;
