@@ -38,7 +38,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         if row - params.first_row < params.rows {
             let place = params.per_row_at + row - params.first_row;
 #if ADD
-            per_row[place] = f32_add(per_row[place], step);
+            let margin = per_row[place];
+            let sum = f32_add(margin, step);
+            note_fault(f32_is_finite(margin) & !f32_is_finite(sum), FAULT_MARGIN, vec4(row));
+            per_row[place] = sum;
 #else
             per_row[place] = value;
 #endif

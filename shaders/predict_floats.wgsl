@@ -34,6 +34,6 @@ fn key_of(row: u32, node: Node) -> u32 {
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let row = workgroup_index(id, grid) * WORKGROUP_SIZE + local;
     if row < params.floats.rows {
-        walk(row);
+        walk(params.floats.first_row, row);
     }
 }

@@ -43,6 +43,8 @@ faults! {
     Sums = FAULT_SUMS,
     /// The low and the high word of the number of rows.
     JobRows = FAULT_JOB_ROWS,
+    /// The row.
+    Margin = FAULT_MARGIN,
     /// The row, the feature, and the bits of its value.
     Category = FAULT_CATEGORY,
     /// The row, and two neighbouring columns of it.
@@ -94,6 +96,9 @@ pub(crate) fn to_error(number: u32, [a, b, c, d]: [u32; 4]) -> Error {
         Fault::Sums => Error::invalid(format!(
             "a sum or a weight of node {node} overflows f32; scale the gradient pairs down, or raise `l2`"
         )),
+        Fault::Margin => {
+            Error::invalid(format!("adding a leaf's value left row {row} with a margin that is not finite"))
+        }
         Fault::Category => Error::BadCategory { row, feature: b as usize, value: f32::from_bits(c) },
         Fault::UnsortedColumns => Error::unsorted_csr(row, b, c),
         Fault::Column => Error::unknown_column(row, b, c as usize),

@@ -5,7 +5,13 @@
 #![allow(clippy::missing_errors_doc, reason = "not API")]
 
 pub use crate::gpu::tuning::Setting;
-use crate::{Error, Gpu, GpuBuilder, Result, catalogue, gpu::resolver};
+use crate::{
+    Error, Gpu, GpuBuilder, Result, catalogue,
+    gpu::{
+        resolver,
+        sources::{ENTRY_POINTS, MODULES},
+    },
+};
 
 /// The tuning table, as it stands for `gpu`.
 pub fn settings(gpu: &Gpu) -> Vec<Setting> {
@@ -34,6 +40,15 @@ pub fn kernel_source(name: &str) -> Result<String> {
             .map_err(|_| Error::invalid(format!("{name} is {value:?}, and must be a whole number"))),
     });
     let defines = defines.collect::<Result<Vec<_>>>()?;
+    let is_word = |text: &str, name: &str| {
+        text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
+    };
+    if let Some((name, _)) = defines
+        .iter()
+        .find(|(name, _)| !ENTRY_POINTS.iter().chain(MODULES).any(|file| is_word(file.text, name)))
+    {
+        return Err(Error::invalid(format!("no shader has the flag or constant {name}")));
+    }
     let sample = crate::reduce::kernels::custom(catalogue::SAMPLE_OPERATOR, "u32").variant;
     let preamble = sample.custom.as_deref().filter(|_| sample.entry_point == entry_point);
     let source = resolver::assemble(preamble.unwrap_or(""), &entry_point, &defines)?;

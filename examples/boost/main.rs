@@ -64,7 +64,14 @@ impl Arguments {
         let valid = case.shape("valid_label").map(|_| Rows::read(case, "valid_")).transpose()?;
         valid.iter().try_for_each(|valid| objective.check(&valid.labels))?;
         let labels = &all_labels[case.shard(comm)];
-        let mut booster = Booster::new(comm, gpu, &self.matrix(comm, gpu, case)?, labels, &settings)?;
+        // ringfold counts each rank's rows from 0.
+        let matrix = self.matrix(comm, gpu, case).map_err(|error| match error {
+            Error::BadCategory { row, .. } | Error::BadCsr { row, .. } if comm.rank() > 0 => {
+                Error::other(format!("{error} (that is row {} of the file)", case.shard(comm).start + row))
+            }
+            other => other,
+        })?;
+        let mut booster = Booster::new(comm, gpu, &matrix, labels, &settings)?;
 
         let metric = if objective == Objective::SquaredError { "rmse" } else { "logloss" };
         let bar = if leads { ProgressBar::new(settings.rounds.into()) } else { ProgressBar::hidden() };
@@ -132,7 +139,7 @@ impl Arguments {
                 "{prefix}{metric} {loss:.6}; XGBoost's is {expected:.6}; they differ by {:.6}%",
                 100.0 * difference / expected
             );
-            if difference > percent / 100.0 * expected || difference.is_nan() {
+            if difference > percent / 100.0 * expected || !difference.is_finite() {
                 outcome =
                     Err(Error::other(format!("the {prefix}{metric} is not within {percent}% of XGBoost's")));
             }

@@ -8,6 +8,10 @@ use ringfold::{
 
 use crate::{case::Case, objective::Objective};
 
+/// XGBoost takes either name.
+const ALIASES: [(&str, &str); 4] =
+    [("eta", "learning_rate"), ("lambda", "reg_lambda"), ("alpha", "reg_alpha"), ("gamma", "min_split_loss")];
+
 pub struct Settings {
     pub rounds: u32,
     pub objective: Objective,
@@ -18,10 +22,18 @@ pub struct Settings {
 impl Settings {
     /// Any setting but `rounds` may be left out, and then has XGBoost's default.
     pub fn read(case: &Case) -> Result<Self> {
-        let number = |name, default| case.setting::<f32>(name).map(|value| value.unwrap_or(default));
+        let number = |name, default| {
+            let alias = ALIASES.iter().find(|pair| pair.0 == name).map_or(name, |pair| pair.1);
+            match (case.setting::<f32>(name)?, case.setting::<f32>(alias)?) {
+                (Some(one), Some(other)) if name != alias && one != other => Err(Error::other(format!(
+                    "`{name}` is {one} and `{alias}` is {other}, but they are one setting"
+                ))),
+                (one, other) => Ok(one.or(other).unwrap_or(default)),
+            }
+        };
         let whole = |name, default| case.setting::<u32>(name).map(|value| value.unwrap_or(default));
         let word = |name| case.setting::<String>(name).map(|value| value.map(|text| text.to_lowercase()));
-        let unknown = |name, value: &str, known| {
+        let unknown = |name, value: &str, known: &str| {
             Error::other(format!("the `{name}` is {value:?}, and must be {known}"))
         };
 
@@ -41,19 +53,15 @@ impl Settings {
             Some(other) => return Err(unknown("grow_policy", other, "depthwise or lossguide")),
         };
         let signs = case.optional::<i32>("monotone", None)?.unwrap_or_default();
+        let narrow =
+            |sign: i32| i8::try_from(sign).map_err(|_| unknown("monotone", &sign.to_string(), "1, -1 or 0"));
         let options = GrowOptions::default()
             .split(split)
             .learning_rate(number("eta", 0.3)?)
             .policy(policy)
             .max_depth(whole("max_depth", 6)?)
             .max_leaves(whole("max_leaves", 0)?)
-            .monotone(
-                &signs
-                    .into_iter()
-                    .map(i8::try_from)
-                    .collect::<Result<Vec<_>, _>>()
-                    .map_err(|_| unknown("monotone", "too large", "1, -1 or 0"))?,
-            )
+            .monotone(&signs.into_iter().map(narrow).collect::<Result<Vec<_>>>()?)
             .subsample(number("subsample", 1.0)?)
             .colsample(
                 number("colsample_bytree", 1.0)?,
@@ -75,11 +83,18 @@ impl Settings {
                 ));
             }
         };
+        // For two classes, XGBoost's `base_score` is a probability.
+        let base_score = match objective {
+            Objective::Logistic => {
+                number("base_score", 0.5).map(|chance| libm::logf(chance / (1.0 - chance)))?
+            }
+            _ => number("base_score", 0.0)?,
+        };
         Ok(Self {
             rounds: case
                 .setting("rounds")?
                 .ok_or_else(|| Error::other("the file has no `rounds`, so it is not one for training"))?,
-            base_margin: number("base_margin", number("base_score", 0.0)?)?,
+            base_margin: number("base_margin", base_score)?,
             objective,
             options,
         })

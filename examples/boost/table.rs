@@ -24,6 +24,14 @@ impl Rows {
         let name = |tensor| format!("{prefix}{tensor}");
         let (labels, features) = (case.tensor::<f32>(&name("label"), None)?, features(case)?);
         let Some(row_ptrs) = case.optional::<u64>(&name("row_ptrs"), Some(labels.len() + 1))? else {
+            if let Some(shape) =
+                case.shape(&name("values")).filter(|&shape| shape != [labels.len(), features])
+            {
+                let rows = labels.len();
+                return Err(Error::other(format!(
+                    "`{prefix}values` has the shape {shape:?}, and needs {rows} rows of {features} features"
+                )));
+            }
             let values = case.tensor(&name("values"), Some(labels.len().saturating_mul(features)))?;
             return Ok(Self { values, sparse: None, features, labels });
         };

@@ -7,6 +7,10 @@ const F32_SIGN = 0x80000000u;
 const F32_INFINITY = 0x7f800000u;
 const F32_NAN = 0x7fc00000u;
 
+fn f32_is_finite(a: u32) -> bool {
+    return (a & ~F32_SIGN) < F32_INFINITY;
+}
+
 // Shifts right, and sets the lowest bit if any set bit was lost.
 fn shift_sticky(value: u32, count: u32) -> u32 {
     let n = min(count, 31u);

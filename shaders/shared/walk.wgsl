@@ -69,15 +69,18 @@ fn find_leaf(root: u32, row: u32) -> Node {
 }
 
 // Adds the leaves' values to the row's margin or, with LEAVES, writes the number of its leaf in one tree.
-fn walk(row: u32) {
+// Errors count rows from `first_row`.
+fn walk(first_row: u32, row: u32) {
 #if LEAVES
     results[params.results_at + row] = find_leaf(params.first_tree, row).feature;
 #else
-    var margin = results[params.results_at + row];
+    let start = results[params.results_at + row];
+    var margin = start;
     for (var tree = params.first_tree; tree < params.end_tree; tree++) {
         // In software, so that every driver gives the same bits.
         margin = f32_add(margin, find_leaf(tree, row).limit);
     }
+    note_fault(f32_is_finite(start) & !f32_is_finite(margin), FAULT_MARGIN, vec4(first_row + row));
     results[params.results_at + row] = margin;
 #endif
     report_fault();

@@ -46,6 +46,8 @@ pub struct Grower<R: Ranks = Alone> {
     /// The index in the job of this rank's first row.
     first_row: u64,
     trees: u64,
+    /// Stands for the cuts and the options, among ranks.
+    digest: String,
 }
 
 impl<R: Ranks> Grower<R> {
@@ -63,6 +65,7 @@ impl<R: Ranks> Grower<R> {
             Stepper::new(matrix.reporting_to(&matrix.gpu().with_own_faults()?), &options)
         };
         let mut stepper = peers.agree(prepare())?;
+        let mut digest = String::new();
         if ranks.host().is_some() {
             let categorical: Vec<_> =
                 (0..matrix.features()).filter(|&feature| matrix.is_categorical(feature)).collect();
@@ -72,7 +75,9 @@ impl<R: Ranks> Grower<R> {
                 ("the cuts", matrix.cuts().map_or("none".into(), |cuts| describe(cuts.values()))),
                 ("the categorical features", describe(&categorical)),
             ];
-            peers.check_same(&[&cuts[..], &options.described()].concat())?;
+            let model = [&cuts[..], &options.described()].concat();
+            peers.check_same(&model)?;
+            digest = describe(&model);
         }
         let mut capacity = stepper.capacity(options.histogram_bytes);
         peers.all_reduce(&mut capacity, ReduceOp::Min)?;
@@ -84,7 +89,19 @@ impl<R: Ranks> Grower<R> {
             options,
             stepper,
             trees: 0,
+            digest,
         })
+    }
+
+    /// Changes the learning rate for the trees to come. It is checked, and compared among ranks, as they grow.
+    pub fn set_learning_rate(&mut self, learning_rate: f32) {
+        self.options.learning_rate = learning_rate;
+    }
+
+    /// Sets the number of the next tree, on which its samples depend. A new grower counts from 0, so a run that
+    /// resumes from a checkpoint sets the number of trees that it has.
+    pub fn set_tree_number(&mut self, number: u64) {
+        self.trees = number;
     }
 
     /// Grows a tree, adds its leaves' values to `margins`, and waits. Every rank calls it, and gets the same tree.
@@ -95,8 +112,9 @@ impl<R: Ranks> Grower<R> {
     /// # Errors
     /// A rank with a bad argument, or a [`BadGradient`](crate::Error::BadGradient), gets that error, and the others
     /// [`PeerRefused`](crate::Error::PeerRefused) with its cause. Sums that overflow are an error on every rank.
-    /// After any of these, the margins are as they were, and the grower still works. A bad bin that was
-    /// [never checked](BinMatrix::from_buffer) may be met only as the margins are written.
+    /// After any of these, the margins are as they were, and the grower still works. Two errors may come only
+    /// as the margins are written: a margin that overflows, and a bad bin that was [never checked](BinMatrix::from_buffer).
+    /// Ranks that call different growers get [`ModelMismatch`](crate::Error::ModelMismatch).
     pub fn grow<'a>(
         &mut self,
         pairs: impl Into<View<'a, [f32; 2]>>,
@@ -105,11 +123,17 @@ impl<R: Ranks> Grower<R> {
         let (pairs, margins, matrix) = (pairs.into(), margins.into(), self.stepper.matrix.clone());
         let (gpu, mut peers) = (matrix.gpu(), DevicePeers(R::device(&mut self.link)));
         let check = || {
+            self.options.check(matrix.features())?;
             check_len("the buffer of gradient pairs", pairs.len(), matrix.rows())?;
             check_len("the buffer of margins", margins.len(), matrix.rows())?;
             margins.resolve(gpu, "the buffer of margins", BufferUsages::STORAGE)
         };
         let margins = peers.host().agree(check())?;
+        peers.host().check_same(&[
+            ("which grower this is, by its cuts and options", self.digest.clone()),
+            ("learning_rate", self.options.learning_rate.to_string()),
+            ("the number of the tree", self.trees.to_string()),
+        ])?;
 
         let (options, key) = (&self.options, subkey(subkey(0, self.options.seed), self.trees));
         let (mut draft, choice) =
@@ -139,7 +163,7 @@ impl<R: Ranks> Grower<R> {
         let tree = draft.finish(&matrix, self.stepper.units)?;
         let added = gpu.submit(|encoder| record_grown(encoder, &matrix, &tree, margins));
         peers.host().agree(added.and_then(|()| gpu.synchronize()))?;
-        self.trees += 1;
+        self.trees = self.trees.wrapping_add(1);
         Ok(tree)
     }
 }

@@ -110,7 +110,7 @@ impl GrowOptions {
         Self { colsample: [by_tree, by_level, by_node], ..self }
     }
 
-    /// Sets the seed of the samples. They also depend on how many trees the grower has grown. The default is 0.
+    /// Sets the seed of the samples. They also depend on [the tree's number](super::Grower::set_tree_number). The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
@@ -134,11 +134,8 @@ impl GrowOptions {
                 "learning_rate is {rate}, and must be finite and at least 0"
             )));
         }
-        let shares = self
-            .colsample
-            .map(|share| ("a share of colsample", share))
-            .into_iter()
-            .chain([("subsample", self.subsample)]);
+        let names = ["colsample by tree", "colsample by level", "colsample by node"];
+        let shares = names.into_iter().zip(self.colsample).chain([("subsample", self.subsample)]);
         for (name, share) in shares {
             if !(f32::MIN_POSITIVE..=1.0).contains(&share) {
                 return Err(Error::invalid(format!("{name} is {share}, and must be over 0 and at most 1")));
@@ -160,7 +157,7 @@ impl GrowOptions {
             ("the grow policy", format!("{:?}", self.policy)),
             ("max_depth", self.max_depth.to_string()),
             ("max_leaves", self.max_leaves.to_string()),
-            ("the monotone constraints", describe(&self.monotone)),
+            ("the monotone constraints", describe(if self.is_monotone() { &self.monotone[..] } else { &[] })),
             ("the interaction constraints", describe(&self.interactions)),
             ("subsample", self.subsample.to_string()),
             ("colsample", describe(&self.colsample)),

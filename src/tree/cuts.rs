@@ -3,10 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use super::bins::check_cut_ptrs;
-use crate::{
-    Error, Result,
-    error::{check_len, check_limit},
-};
+use crate::{Error, Result, error::check_len};
 
 /// Past this, `f32` cannot tell all whole numbers apart.
 const CATEGORY_END: f32 = 16_777_216.0;
@@ -76,6 +73,9 @@ fn problem_of(cuts: &[f32], categorical: bool) -> Option<String> {
     if let Some(bin) = cuts.iter().position(|cut| cut.is_nan()) {
         return Some(format!("have NaN at bin {bin}"));
     }
+    if categorical && cuts.len() > MAX_CATEGORIES {
+        return Some(format!("have {} categories, over the limit of {MAX_CATEGORIES}", cuts.len()));
+    }
     if let Some(cut) = cuts.iter().find(|&&cut| categorical && !is_category(cut)) {
         return Some(format!("have {cut}; a category is a whole number from 0 to 16,777,215"));
     }
@@ -88,8 +88,8 @@ impl Cuts {
     /// `categorical` lists the features that are categorical.
     ///
     /// # Errors
-    /// [`Error::BadCuts`], [`Error::CutsDecrease`] or [`Error::LengthMismatch`];
-    /// [`Error::LimitExceeded`] past 65,536 categories in a feature.
+    /// [`Error::BadCuts`], also past 65,536 categories in a feature; [`Error::CutsDecrease`];
+    /// [`Error::LengthMismatch`].
     pub fn new(cut_ptrs: &[u32], values: &[f32], categorical: &[usize]) -> Result<Self> {
         check_cut_ptrs(cut_ptrs)?;
         let features = cut_ptrs.len() - 1;
@@ -101,13 +101,6 @@ impl Cuts {
             let (cuts, categorical) = (this.feature(feature), this.is_categorical(feature));
             if let Some(problem) = problem_of(cuts, categorical) {
                 return Err(Error::BadCuts { feature, problem });
-            }
-            if categorical {
-                check_limit(
-                    "the number of categories in one feature",
-                    cuts.len() as u64,
-                    MAX_CATEGORIES as u64,
-                )?;
             }
         }
         Ok(this)

@@ -21,7 +21,7 @@ pub struct Node {
     /// At a leaf, what is added to a row's margin. From the grower, every node has its weight times the
     /// learning rate here.
     pub value: f32,
-    /// From the grower: the gradient sum of the node's rows, over all ranks.
+    /// From the grower: the gradient sum of the node's rows that were in the sample, over all ranks.
     pub gradient: f64,
     /// From the grower: their hessian sum, which XGBoost calls the cover.
     pub hessian: f64,
@@ -85,7 +85,7 @@ impl Tree {
         let mut reached = vec![false; self.nodes.len()];
         for (node, depth) in self.levels() {
             let problem = match self.nodes.get(node) {
-                None => Some(format!("is needed, and there are {} nodes", self.nodes.len())),
+                None => Some(format!("does not exist: the tree has {} nodes", self.nodes.len())),
                 Some(_) if std::mem::replace(&mut reached[node], true) => {
                     Some("is reached twice: the tree has a cycle, or two nodes share a child".into())
                 }
@@ -185,6 +185,12 @@ impl Forest {
         self.trees.push(tree);
         self.classes.push(class);
         Ok(())
+    }
+
+    /// Keeps only the first `trees` trees, as after early stopping.
+    pub fn truncate(&mut self, trees: usize) {
+        self.trees.truncate(trees);
+        self.classes.truncate(trees);
     }
 
     /// The number of features in a row.

@@ -8,7 +8,7 @@ use super::{
     plan::{self, Purpose, Tiling},
 };
 use crate::{
-    Gpu, Result, View, ViewMut,
+    Error, Gpu, Result, View, ViewMut,
     error::{check_len, check_limit},
     gpu::{Scratch, check_disjoint},
 };
@@ -57,7 +57,7 @@ impl Leaves {
     }
 
     /// Records `predictions[row] += rate * weights[node]` for each node's rows. The product and the
-    /// sum are each rounded, to the same bits on every driver.
+    /// sum are each rounded, to the same bits on every driver. A finite prediction that stops being so is a fault.
     ///
     /// # Errors
     /// As [`record_assign`](Self::record_assign).
@@ -70,6 +70,9 @@ impl Leaves {
         rate: f32,
         predictions: impl Into<ViewMut<'a, f32>>,
     ) -> Result<()> {
+        if !rate.is_finite() {
+            return Err(Error::invalid(format!("the rate is {rate}, and must be finite")));
+        }
         self.record(encoder, rows, ranges.into(), weights.into(), Some(rate), predictions.into())
     }
 

@@ -83,10 +83,19 @@ impl Packed {
         let (limit, kind) = match (&branch.condition, keys) {
             (&Condition::Less { threshold, .. }, Keys::Floats) => (bound_key(threshold), 0),
             (&Condition::Less { split_cond: Some(bin), .. }, Keys::GrownOn(matrix)) => {
-                (((bin + 1) as u32).saturating_sub(matrix.cut_ptrs()[feature]), 0)
+                (bins_up_to(matrix, feature, bin), 0)
             }
-            (&Condition::Less { threshold, .. }, Keys::Bins(matrix) | Keys::GrownOn(matrix)) => {
-                (bins_under(matrix, feature, threshold)?, 0)
+            (&Condition::Less { threshold, split_cond }, Keys::Bins(matrix) | Keys::GrownOn(matrix)) => {
+                let bins = bins_under(matrix, feature, threshold)?;
+                if matrix.cuts().is_none()
+                    && split_cond.is_some_and(|bin| bins_up_to(matrix, feature, bin) != bins)
+                {
+                    return Err(
+                        "was grown on other bins than the matrix's, which has no cuts; call `with_cuts`"
+                            .into(),
+                    );
+                }
+                (bins, 0)
             }
             (Condition::Categories(right), _) => {
                 let mut members = match matrix {
@@ -109,6 +118,10 @@ impl Packed {
     }
 }
 
+fn bins_up_to(matrix: &BinMatrix, feature: usize, split_cond: i32) -> u32 {
+    (split_cond as u32).wrapping_add(1).saturating_sub(matrix.cut_ptrs()[feature])
+}
+
 /// How many of the feature's bins go left.
 fn bins_under(matrix: &BinMatrix, feature: usize, threshold: f32) -> Result<u32, String> {
     let width = matrix.geometry().bins_of(feature);
@@ -121,10 +134,11 @@ fn bins_under(matrix: &BinMatrix, feature: usize, threshold: f32) -> Result<u32,
         ));
     }
     let below = cuts.partition_point(|&cut| cut < threshold);
-    if cuts.get(below) == Some(&threshold) {
+    // The last bin also holds the values past its cut.
+    if below + 1 < cuts.len() && cuts[below] == threshold {
         Ok(below as u32 + 1)
     } else if threshold.is_infinite() || cuts.is_empty() {
-        Ok(below as u32)
+        Ok(if threshold > 0.0 { width } else { 0 })
     } else {
         Err(format!(
             "has the threshold {threshold}, which falls inside a bin of feature {feature}; predict on floats"

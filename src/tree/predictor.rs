@@ -129,8 +129,8 @@ impl Predictor {
     /// Records adding the trees' values to `margins`, one tree after another. It does not add the base margins,
     /// so a forest of the newest trees alone keeps a validation set's margins up to date.
     ///
-    /// On bins, each threshold must be one of the matrix's [cuts](BinMatrix::with_cuts) or infinite, as the
-    /// grower's are.
+    /// On bins, each threshold must be infinite, or one of the matrix's [cuts](BinMatrix::with_cuts) other than
+    /// a feature's last. The grower's are.
     ///
     /// # Errors
     /// [`Error::BadTree`] for a split that the bins cannot decide, and see the [module](super).

@@ -118,7 +118,12 @@ fn a_listed_kernel_is_printed_as_whole_wgsl() {
         assert!(success && text.contains(&format!("shaders/{}.wgsl", kernel.trim())), "{name}: {err}");
         assert_eq!(naga::front::wgsl::parse_str(&text).unwrap().entry_points.len(), 1);
     }
-    for (name, message) in [("histogram", "histogram_windows"), ("reset_rows", "shaders/reset_rows.wgsl:")] {
+    assert!(ringfold("kernel Search", &[]).1.lines().filter(|name| name.starts_with("search ")).count() > 3);
+    for (name, message) in [
+        ("sort", "histogram_windows"),
+        ("reset_rows ROWS=4", "shaders/reset_rows.wgsl:"),
+        ("probe ROUNDZ", "ROUNDZ"),
+    ] {
         let (success, _, err) = ringfold(&format!("kernel {name}"), &[]);
         assert!(!success && err.contains(message), "{name}: {err}");
     }

@@ -135,16 +135,15 @@ fn a_sampled_tree_is_the_models_tree_of_its_sample() -> Result<()> {
     let matrix = BinMatrix::from_floats(gpu, &cuts, table.encode(0..400, Order::RowMajor).floats())?;
     let grower = |seed| Grower::new(&Alone, &matrix, rules.options().subsample(0.4).seed(seed));
     // With hessians that are different powers of two, the root's says which of 20 rows are in the sample.
-    let sample_of = |seed, skipped| -> Result<Vec<usize>> {
+    let sample_of = |seed, number| -> Result<Vec<usize>> {
         let mut sample = Vec::new();
         for first in (0..400).step_by(20) {
             let pairs: Vec<_> = (0..400usize)
                 .map(|row| [0.0, if row / 20 == first / 20 { 2f32.powi(row as i32 % 20) } else { 0.0 }])
                 .collect();
-            let (mut grower, pairs, mut bits) = (grower(seed)?, gpu.upload(&pairs)?, 0);
-            for _ in 0..=skipped {
-                bits = grower.grow(&pairs, &mut gpu.zeros(400)?)?.nodes[0].hessian as u32;
-            }
+            let mut grower = grower(seed)?;
+            grower.set_tree_number(number);
+            let bits = grower.grow(&gpu.upload(&pairs)?, &mut gpu.zeros(400)?)?.nodes[0].hessian as u32;
             sample.extend((0..20).filter(|bit| bits >> bit & 1 == 1).map(|bit| first + bit));
         }
         Ok(sample)
@@ -270,7 +269,7 @@ fn one_ranks_bad_setup_is_an_error_on_every_rank() {
         (good().monotone(&[1]), cuts, "has 1 elements, and needs 2"),
         (good().interactions(&[[0, 2]]), cuts, "names feature 2"),
         (good().subsample(0.0), cuts, "subsample is 0"),
-        (good().colsample(1.0, f32::NAN, 1.0), cuts, "colsample is NaN"),
+        (good().colsample(1.0, f32::NAN, 1.0), cuts, "colsample by level is NaN"),
         (good().learning_rate(-1.0), cuts, "learning_rate is -1"),
         (good().max_depth(2000), cuts, "over the limit of 1024"),
     ];
@@ -365,4 +364,20 @@ fn a_feature_may_have_65_536_categories() -> Result<()> {
         );
     }
     Ok(())
+}
+
+#[test]
+fn ranks_that_call_different_growers_are_told() {
+    let run = |comm: &Communicator| {
+        let (gpu, matrix) = (gpu_of(comm.rank()), small_matrix(comm.rank(), &[1.0, 9.0, 0.0, 1.0])?);
+        let grower = |seed| Grower::new(comm, &matrix, GrowOptions::default().seed(seed));
+        let (mut growers, pairs, mut margins) =
+            ([grower(0)?, grower(1)?], gpu.upload(&[[3.0, 1.0]; 2])?, gpu.zeros(2)?);
+        assert_error!(growers[comm.rank()].grow(&pairs, &mut margins), Error::ModelMismatch { .. });
+        growers[0].set_learning_rate(comm.rank() as f32);
+        assert_error!(growers[0].grow(&pairs, &mut margins), Error::ModelMismatch { what, .. } if what == "learning_rate");
+        growers[0].set_learning_rate(5.0);
+        growers[0].grow(&pairs, &mut margins).and_then(|_| margins.to_vec())
+    };
+    assert_eq!(job().run_threads(2, run).unwrap(), [[-12.0; 2]; 2]);
 }

@@ -3,13 +3,13 @@
 use proptest::prelude::*;
 use ringfold::{
     Error, Result,
-    grow::Alone,
+    grow::{Alone, GrowOptions, Grower},
     oracle::{
         mix,
         table::{Column, Order, Table},
         training,
     },
-    tree::{BinMatrix, Cuts, Floats, Forest, Node, Predictor, Tree},
+    tree::{BinLayout, BinMatrix, Cuts, Floats, Forest, Leaves, Node, Predictor, RowSet, Tree},
 };
 
 use crate::support::*;
@@ -109,8 +109,8 @@ fn bad_trees_are_named() -> Result<()> {
     let mut forest = Forest::new(2, &[0.0])?;
     forest.push(Tree::new(vec![leaf.clone()]), 0)?;
     for (nodes, message) in [
-        (vec![], "node 0 of tree 1 is needed, and there are 0 nodes"),
-        (vec![split([1, 2]), leaf.clone()], "node 2 of tree 1 is needed"),
+        (vec![], "node 0 of tree 1 does not exist: the tree has 0 nodes"),
+        (vec![split([1, 2]), leaf.clone()], "node 2 of tree 1 does not exist"),
         (vec![split([1, 2]), leaf.clone(), split([0, 3]), leaf.clone()], "node 0 of tree 1 is reached twice"),
         (vec![split([1, 1]), leaf.clone()], "reached twice"),
         (vec![Node::numeric(2, 1.0, true, [1, 2])], "splits on feature 2, and there are 2"),
@@ -124,6 +124,8 @@ fn bad_trees_are_named() -> Result<()> {
     assert_error!(forest.push(Tree::new(vec![leaf]), 1), Error::InvalidArgument { .. });
     assert_error!(Forest::new(2, &[]), Error::InvalidArgument { .. });
     assert_eq!(forest.trees().len(), 1);
+    forest.truncate(0);
+    assert_eq!(forest, Forest::new(2, &[0.0])?);
     Ok(())
 }
 
@@ -144,11 +146,45 @@ fn rows_that_a_forest_cannot_decide_are_named() -> Result<()> {
 
     let matrix =
         BinMatrix::from_floats(gpu(), &Cuts::new(&[0, 2], &[1.0, 2.0], &[])?, Floats::row_major(&[1.2], 1))?;
-    for (mut predictor, message) in
-        [(sets, "make numeric"), (stump(Node::numeric(0, 1.5, true, [1, 2]))?, "inside a bin")]
-    {
+    for (mut predictor, message) in [
+        (sets, "make numeric"),
+        (stump(Node::numeric(0, 2.0, true, [1, 2]))?, "inside a bin"),
+        (stump(Node::numeric(0, 1.5, true, [1, 2]))?, "inside a bin"),
+    ] {
         let outcome = gpu().submit(|encoder| predictor.record_add(encoder, &matrix, &mut gpu().zeros(1)?));
         assert_error!(outcome, Error::BadTree { problem, .. } if problem.contains(message));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_grown_tree_is_refused_on_bins_that_lack_its_cuts() -> Result<()> {
+    let (gpu, floats) = (gpu(), Floats::row_major(&[10.0, 20.0, 30.0, 40.0], 1));
+    let matrix = BinMatrix::from_floats(gpu, &Cuts::quantiles(&Alone, floats, 9, &[])?, floats)?;
+    let (pairs, mut margins) = (gpu.upload(&[[1.0; 2], [1.0; 2], [-1.0, 1.0], [-1.0, 1.0]])?, gpu.zeros(4)?);
+    let mut forest = Forest::new(1, &[0.0])?;
+    forest.push(Grower::new(&Alone, &matrix, GrowOptions::default())?.grow(&pairs, &mut margins)?, 0)?;
+    let bare = BinMatrix::upload(gpu, BinLayout::Dense { missing: None }, 4, &[0, 4], &[0u8, 1, 2, 3])?;
+    let outcome = gpu.submit(|encoder| Predictor::new(gpu, &forest).record_add(encoder, &bare, &mut margins));
+    assert_error!(outcome, Error::BadTree { problem, .. } if problem.contains("with_cuts"));
+    Ok(())
+}
+
+#[test]
+fn a_margin_that_overflows_is_an_error() -> Result<()> {
+    let (gpu, mut forest) = (fresh_gpu(), Forest::new(1, &[3e38])?);
+    forest
+        .push(Tree::new(vec![Node::numeric(0, 1.0, true, [1, 2]), Node::leaf(0.0), Node::leaf(3e38)]), 0)?;
+    let margins = Predictor::new(&gpu, &forest).margins(Floats::row_major(&[0.0, 2.0], 1));
+    assert_error!(margins, Error::InvalidArgument { reason, .. } if reason.contains("row 1 with a margin"));
+
+    let rows = RowSet::new(&gpu, 1)?;
+    for (weight, rate) in [(3e38, 10.0), (f32::NAN, 1.0), (1.0, f32::INFINITY)] {
+        let (ranges, weights) = (gpu.upload(&[rows.root()])?, gpu.upload(&[weight])?);
+        let added = gpu.submit(|encoder| {
+            Leaves::new(&gpu).record_add(encoder, &rows, &ranges, &weights, rate, &mut gpu.zeros(1)?)
+        });
+        assert_error!(added.and_then(|()| gpu.synchronize()), Error::InvalidArgument { .. });
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ impl Categories {
                 ("the number of categories in a feature that is under max_one_hot", width)
             } else {
                 (
-                    "max_category_set, with as many categories in a feature,",
+                    "the lesser of max_category_set and a feature's categories",
                     width.min(options.max_category_set),
                 )
             };

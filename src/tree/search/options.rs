@@ -70,8 +70,8 @@ impl SplitOptions {
         Self { max_one_hot, ..self }
     }
 
-    /// A split of sorted categories sends fewer than this many right: XGBoost's `max_cat_threshold`. The
-    /// default is 64.
+    /// A split of sorted categories sends fewer than this many right: XGBoost's `max_cat_threshold`. So 1
+    /// allows no such split. The default is 64.
     pub fn max_category_set(self, max_category_set: u32) -> Self {
         Self { max_category_set, ..self }
     }
