@@ -31,7 +31,7 @@ fn value_key(value: u32) -> u32 {
 fn is_bad_category(value: u32) -> bool {
     let magnitude = value & ~F32_SIGN;
     let exponent = value >> 23u;
-    let whole = (exponent - 127u < 24u) & ((value << (exponent - 119u) << 1u) == 0u);
+    let whole = (exponent - 127u < 24u) & (((value << (exponent - 119u)) << 1u) == 0u);
     return !whole & (magnitude != 0u) & (magnitude <= F32_INFINITY);
 }
 

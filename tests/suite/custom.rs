@@ -186,7 +186,7 @@ fn a_long_expression_does_not_overflow_the_stack() {
 }
 
 #[test]
-#[ignore = "compiling these takes half a minute; .ci/run runs it"]
+#[ignore = "compiling these takes minutes; scripts/stress runs it"]
 fn the_largest_operators_compile() {
     assert!(fold(&with_local(16_384)).unwrap().into_iter().eq(5..1105));
     let longest = format!("fn combine(a: u32, b: u32) -> u32 {{ return a{}; }}", "+b".repeat(131_000));

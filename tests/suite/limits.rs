@@ -54,7 +54,7 @@ fn no_thread_loops_past_lavapipes_limit() {
 }
 
 #[test]
-#[ignore = "slow; .ci/run runs it"]
+#[ignore = "slow; scripts/stress runs it"]
 fn thirty_three_million_rows() {
     let scene = Scene::new(33_000_000, &[5], 0, 4);
     for gpu in devices() {
@@ -96,7 +96,7 @@ fn thirty_three_million_rows() {
 }
 
 #[test]
-#[ignore = "slow; .ci/run runs it"]
+#[ignore = "slow; scripts/stress runs it"]
 fn eight_million_bins() {
     for (gpu, widths) in devices().zip([vec![8_000_000], vec![250; 32_000]]) {
         check_level(&gpu, &Scene::new(600, &widths, 3, 5), Layout::Dense, 32, 1);
@@ -135,7 +135,7 @@ fn three_million_features() {
 }
 
 #[test]
-#[ignore = "slow; .ci/run runs it"]
+#[ignore = "slow; scripts/stress runs it"]
 fn as_many_histograms_as_max_nodes_says() {
     let scene = Scene::new(3000, &[256; 100], 0, 6);
     for gpu in devices() {
@@ -146,7 +146,7 @@ fn as_many_histograms_as_max_nodes_says() {
 }
 
 #[test]
-#[ignore = "slow; .ci/run runs it"]
+#[ignore = "slow; scripts/stress runs it"]
 fn a_million_nodes() {
     const NODES: u32 = 1 << 20;
     let scene = Scene::new(2 * NODES as usize, &[2], 0, 7);
