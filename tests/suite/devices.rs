@@ -205,8 +205,11 @@ fn folding_a_mapped_buffer_on_the_host_names_the_cause_and_harms_nothing() {
                 assert!(raw.get_mapped_range_mut(..).is_ok(), "the caller's mapping is left alone");
                 raw.unmap();
             }
-            device.all_reduce(&mut data, ReduceOp::Sum)?;
-            assert_eq!(data.to_vec()?, [2; 16]);
+            // Without mappable buffers, wgpu tells only once the call is under way, and that ends the job.
+            if mappable {
+                device.all_reduce(&mut data, ReduceOp::Sum)?;
+                assert_eq!(data.to_vec()?, [2; 16]);
+            }
             Ok(())
         })
         .unwrap();

@@ -20,9 +20,9 @@ const NODES: u64 = 24;
 const FEATURES: usize = 12;
 const BINS: usize = 20;
 
-fn devices() -> &'static [Gpu; 2] {
-    static DEVICES: OnceLock<[Gpu; 2]> = OnceLock::new();
-    DEVICES.get_or_init(|| {
+/// Each test has its own, since one of them reads faults.
+fn devices(kept: &'static OnceLock<[Gpu; 2]>) -> &'static [Gpu; 2] {
+    kept.get_or_init(|| {
         [AdapterClass::Software, AdapterClass::Hardware].map(|class| builder().class(class).open().unwrap())
     })
 }
@@ -63,7 +63,8 @@ proptest! {
     ) {
         let scene = Scene::new(1, &[BINS as u32; FEATURES], 0, 0);
         let sums: Vec<_> = (0..NODES).flat_map(|node| near_ties(seed ^ node, bits, offset)).collect();
-        for gpu in devices() {
+        static DEVICES: OnceLock<[Gpu; 2]> = OnceLock::new();
+        for gpu in devices(&DEVICES) {
             let mut gradients = Gradients::new(gpu.upload(&[powers.map(|power| 2f32.powi(power))])?)?;
             gpu.submit(|encoder| gradients.record_local_scale(encoder))?;
             let units = gradients.units()?;
@@ -100,7 +101,8 @@ proptest! {
     ) {
         let scene = Scene::new(1, &[BINS as u32; FEATURES], 0, 0);
         let sums: Vec<_> = (0..NODES).flat_map(|node| near_ties(seed ^ node, bits, offset)).collect();
-        for gpu in devices() {
+        static DEVICES: OnceLock<[Gpu; 2]> = OnceLock::new();
+        for gpu in devices(&DEVICES) {
             let mut gradients = Gradients::new(gpu.upload(&[powers.map(|power| 2f32.powi(power))])?)?;
             gpu.submit(|encoder| gradients.record_local_scale(encoder))?;
             let units = gradients.units()?;
