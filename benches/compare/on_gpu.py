@@ -13,7 +13,18 @@ from pathlib import Path
 
 import sweeps
 from report import Target, figure, splice, table, targets
-from runs import MIB, Line, RunError, Times, boost_round, output_of, run, size_name, xgboost_round
+from runs import (
+    MIB,
+    Line,
+    RunError,
+    Times,
+    boost_round,
+    one_size,
+    output_of,
+    run,
+    size_name,
+    xgboost_round,
+)
 
 FEATURES = 28
 TORCH = [sys.executable, "benches/peers/torch_cuda.py"]
@@ -144,16 +155,18 @@ class Survey:
             for line in self._bench(f"{kernel} --rows {rows} --depth 0 -n 7", tune):
                 self.times.add(line["time_us"], label, line["kernel"])
         for element in ELEMENTS:
-            (line,) = self._bench(f"fold -b {256 * self.unit} -d {element}", tune)
+            (line,) = self._bench(f"fold {one_size(256 * self.unit)} -d {element}", tune)
             self.times.add(line["time_us"], label, "fold", element)
             # A fold moves three bytes for every two that a copy moves.
             self.times.add(1.5 * line["copy_us"], "copy", element)
-            (line,) = self._bench(f"all-reduce --ranks 2 -b {64 * self.unit} -d {element}", tune)
+            (line,) = self._bench(
+                f"all-reduce --ranks 2 {one_size(64 * self.unit)} -d {element}", tune
+            )
             self.times.add(line["time_us"], label, "all-reduce", element)
 
     def _time_copies(self) -> None:
         # A row has its bins, a pair and an id.
-        (line,) = self._bench(f"fold -b {10 * self.unit * (FEATURES + 12)} -d i64", [])
+        (line,) = self._bench(f"fold {one_size(10 * self.unit * (FEATURES + 12))} -d i64", [])
         self.times.add(line["copy_us"], "copy", "histogram")
 
     def _time_torch(self) -> None:

@@ -29,6 +29,11 @@ def size_name(size: int) -> str:
     return f"{size // KIB} KiB" if size < MIB else f"{size // MIB} MiB"
 
 
+def one_size(size: int) -> str:
+    """The flags that make `ringfold bench` take this size alone."""
+    return f"-b {size} -e {size}"
+
+
 class RunError(Exception):
     """A contender failed, or gave a wrong result."""
 

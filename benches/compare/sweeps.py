@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from runs import output_of, run
+from runs import one_size, output_of, run
 
 # A smaller gain than this may be noise, and leaves the default in place.
 LEAST_GAIN = 1.05
@@ -43,11 +43,11 @@ def sweep(binary: object, device: list[str], setting: Setting, rows: int) -> dic
     # The benchmark, and the rows of its output that count.
     benches: dict[str, tuple[str, list[str | None]]] = {
         "all": (f"histogram --rows {rows} --depth 6", ["whole-level"]),
-        "fold": (f"fold -b {32 * rows} -d i64", ["fold"]),
+        "fold": (f"fold {one_size(32 * rows)} -d i64", ["fold"]),
         "partition": (f"partition --rows {rows} --depth 6", ["atomic", "stable"]),
         "histogram": (f"histogram --rows {rows} --depth 0,6", ["histogram"]),
         "search": (f"search --rows {rows // 4} --depth 0,8", ["search"]),
-        "transfer": (f"all-reduce --ranks 2 -b {4 * rows} -d i64", [None]),
+        "transfer": (f"all-reduce --ranks 2 {one_size(4 * rows)} -d i64", [None]),
     }
     bench, kernels = benches[setting.scope]
     tune = ["--tune", f"{setting.name}={setting.allowed}"]
