@@ -8,7 +8,7 @@ pub use crate::gpu::tuning::Setting;
 use crate::{
     Error, Gpu, GpuBuilder, Result, catalogue,
     gpu::{
-        adapters::pci_address,
+        cards::pci_address,
         resolver,
         sources::{ENTRY_POINTS, MODULES},
     },

@@ -1,8 +1,8 @@
 //! The device, its buffers, and the machinery that every kernel shares.
 
-pub(crate) mod adapters;
 mod array;
 mod buffer;
+pub(crate) mod cards;
 mod commands;
 mod device;
 mod download;

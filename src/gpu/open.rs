@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     AdapterClass, Gpu, Tuning,
-    adapters::{Cards, Wishes},
+    cards::{Cards, Wishes},
     version,
 };
 use crate::{Error, Result};
