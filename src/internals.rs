@@ -8,7 +8,7 @@ pub use crate::gpu::tuning::Setting;
 use crate::{
     Error, Gpu, GpuBuilder, Result, catalogue,
     gpu::{
-        cards::pci_address,
+        instance,
         resolver,
         sources::{ENTRY_POINTS, MODULES},
     },
@@ -25,11 +25,11 @@ pub struct Card {
 
 /// The machine's cards, in the order of their indices.
 pub fn cards() -> Result<Vec<Card>> {
-    let (adapters, cards) = pollster::block_on(Gpu::builder().cards())?;
+    let (adapters, cards) = instance::with_adapters(|adapters| Gpu::builder().cards(adapters))?;
     let card = |&at: &usize| {
-        let info = adapters[at].get_info();
         let local_ranks = (0..cards.turns.len()).filter(|&rank| cards.turns[rank] == at).collect();
-        Card { pci_address: pci_address(&info).map(String::from), info, local_ranks }
+        let pci_address = adapters[at].address.map(|address| address.to_string());
+        Card { info: adapters[at].info.clone(), pci_address, local_ranks }
     };
     Ok(cards.all.iter().map(card).collect())
 }
@@ -77,6 +77,22 @@ pub fn guard<R>(gpu: &Gpu, work: impl FnOnce() -> R) -> Result<R> {
 /// The names of the variants that `gpu` can need.
 pub fn kernel_names(gpu: &Gpu) -> Vec<String> {
     catalogue::entries(gpu.tuning()).iter().map(|entry| entry.variant.to_string()).collect()
+}
+
+/// Compiles each variant whose name begins with `start`, runs it once on nothing, and reports how long that took.
+pub fn time_compilation(
+    gpu: &Gpu,
+    start: &str,
+    mut report: impl FnMut(&str, std::time::Duration) -> Result<()>,
+) -> Result<()> {
+    for catalogue::Entry { variant, .. } in catalogue::entries(gpu.tuning()) {
+        let (name, started) = (variant.to_string(), std::time::Instant::now());
+        if name.to_lowercase().starts_with(start) {
+            gpu.run_on_zeros(&variant)?;
+            report(&name, started.elapsed())?;
+        }
+    }
+    Ok(())
 }
 
 /// The WGSL of a variant, from its name: a kernel, and then flags and constants.

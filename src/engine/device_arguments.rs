@@ -31,18 +31,18 @@ const SPARE_STAGING: usize = 4;
 
 /// Staging buffers that no call is using, each with its device. The latest are last.
 #[derive(Default)]
-pub(crate) struct StagingPool(RefCell<Vec<(Gpu, Staging)>>);
+pub(crate) struct StagingPool(RefCell<Vec<(Staging, Gpu)>>);
 
 impl StagingPool {
     fn take(&self, gpu: &Gpu) -> Staging {
         let mut spare = self.0.borrow_mut();
-        let index = spare.iter().rposition(|(owner, _)| owner.check_owns("", gpu).is_ok());
-        index.map(|index| spare.remove(index).1).unwrap_or_default()
+        let index = spare.iter().rposition(|(_, owner)| owner.check_owns("", gpu).is_ok());
+        index.map(|index| spare.remove(index).0).unwrap_or_default()
     }
 
     fn give_back(&self, gpu: &Gpu, staging: Staging) {
         let mut spare = self.0.borrow_mut();
-        spare.push((gpu.clone(), staging));
+        spare.push((staging, gpu.clone()));
         if spare.len() > SPARE_STAGING {
             spare.remove(0);
         }

@@ -31,13 +31,13 @@ pub enum Dynamic {}
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ArrayView {
-    pub(super) gpu: Gpu,
     pub(super) buffer: wgpu::Buffer,
     element: ElementType,
     shape: Vec<usize>,
     strides: Option<Vec<isize>>,
     offset: u64,
     read_only: bool,
+    pub(super) gpu: Gpu,
 }
 
 impl Gpu {

@@ -22,11 +22,11 @@ use crate::{Result, error::check_limit};
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 pub struct DeviceBuffer<T> {
-    gpu: Gpu,
     raw: wgpu::Buffer,
     len: usize,
     adopted: bool,
     item: PhantomData<T>,
+    gpu: Gpu,
 }
 
 impl Gpu {

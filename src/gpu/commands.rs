@@ -32,12 +32,12 @@ impl Gpu {
     fn take_table(&self, bytes: u64) -> Result<Table> {
         let size = pooled_size(bytes, self.limits());
         let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_DST;
-        self.0.pool.take_table(size, || self.create_buffer("ringfold table", size, usage))
+        self.shared.pool.take_table(size, || self.create_buffer("ringfold table", size, usage))
     }
 
     fn take_params(&self, params: ParamWords) -> Result<ParamBuffer> {
         let usage = wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST;
-        self.0.pool.take_params(
+        self.shared.pool.take_params(
             params,
             || self.create_buffer("ringfold parameters", size_of::<ParamWords>() as u64, usage),
             |buffer| self.queue_write(buffer, 0, bytemuck::bytes_of(&params)),
@@ -73,8 +73,21 @@ impl Gpu {
         })
     }
 
+    /// Runs one workgroup of `variant` on zeros, and waits. Some drivers compile a shader only when it first runs.
+    #[cfg(feature = "cli")]
+    pub(crate) fn run_on_zeros(&self, variant: &super::Variant) -> Result<()> {
+        let (own, kernel) = (self.with_own_faults()?, Kernel::<()>::of(variant.clone()));
+        let pipeline = self.pipeline(variant)?;
+        let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM;
+        let buffer = |(name, _): &'_ (String, _)| Ok((name.clone(), self.create_buffer(name, 256, usage)?));
+        let buffers = pipeline.bindings.iter().map(buffer).collect::<Result<Vec<_>>>()?;
+        let bindings: Vec<_> = buffers.iter().map(|(name, buffer)| (&**name, Span::whole(buffer))).collect();
+        own.submit(|encoder| own.record(encoder, |commands| commands.dispatch(&kernel, (), &bindings, 1)))?;
+        own.synchronize()
+    }
+
     fn filler(&self, writable: bool) -> Span<'_> {
-        Span::whole(&self.0.fillers[usize::from(writable)])
+        Span::whole(&self.shared.fillers[usize::from(writable)])
     }
 
     fn bind_group(&self, pipeline: &Pipeline, spans: &[Span<'_>]) -> wgpu::BindGroup {
@@ -168,7 +181,7 @@ impl Commands<'_> {
     /// This must be the last command of a submission that fills `download`.
     pub(super) fn copy_receipt(&mut self, download: &mut Download) {
         let gpu = self.gpu;
-        let (dst, src) = download.next_receipt(&gpu.0.receipts);
+        let (dst, src) = download.next_receipt(&gpu.shared.receipts);
         self.copy_words(dst, src);
     }
 
@@ -219,7 +232,7 @@ impl Commands<'_> {
                 }
                 Command::Clear { buffer, offset, len } => encoder.clear_buffer(buffer, *offset, Some(*len)),
                 Command::Dispatch { kernel, .. } => {
-                    let mut profile = lock(&self.gpu.0.profile);
+                    let mut profile = lock(&self.gpu.shared.profile);
                     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
                         label: Some(&format!("ringfold {kernel}")),
                         timestamp_writes: profile.as_mut().and_then(|profile| profile.next_pass(kernel)),

@@ -27,11 +27,13 @@ use crate::{ElementType, Error, Result, error::check_limit, sync::lock};
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Gpu(pub(super) Arc<Shared>, pub(super) Arc<Faults>);
+pub struct Gpu {
+    pub(super) faults: Arc<Faults>,
+    pub(super) shared: Arc<Shared>,
+}
 
 pub(super) struct Shared {
     device: wgpu::Device,
-    queue: Queue,
     limits: wgpu::Limits,
     tuning: Tuning,
     pub timeout: Duration,
@@ -41,6 +43,8 @@ pub(super) struct Shared {
     pub fillers: [wgpu::Buffer; 2],
     stats: Mutex<GpuStats>,
     pub profile: Mutex<Option<Profile>>,
+    /// Last, since dropping it closes the device.
+    queue: Queue,
 }
 
 /// Running totals of what ringfold has asked of a device, from [`Gpu::stats`].
@@ -84,8 +88,8 @@ impl Gpu {
         })?;
         let shared = Arc::new(Shared {
             limits: device.limits(),
+            queue: Queue::new(queue, device.clone(), timeout),
             device,
-            queue: Queue::new(queue, timeout),
             tuning,
             timeout,
             receipts,
@@ -94,7 +98,7 @@ impl Gpu {
             stats: Mutex::default(),
             profile: Mutex::default(),
         });
-        let gpu = Self(shared, Arc::new(faults));
+        let gpu = Self { faults: Arc::new(faults), shared };
         gpu.write_receipts()?;
         // The totals are of the caller's work.
         *gpu.count() = GpuStats::default();
@@ -103,25 +107,25 @@ impl Gpu {
 
     /// The device, for your own resources.
     pub fn device(&self) -> &wgpu::Device {
-        &self.0.device
+        &self.shared.device
     }
 
     /// The queue that ringfold submits to.
     pub fn queue(&self) -> &wgpu::Queue {
-        &self.0.queue
+        &self.shared.queue
     }
 
     /// The family of kernel shapes in use.
     pub fn class(&self) -> AdapterClass {
-        self.0.tuning.class
+        self.shared.tuning.class
     }
 
     /// Whether shaders compute in `element` itself. Other types work too, on `u32` words.
     pub fn is_native(&self, element: ElementType) -> bool {
         match element {
             ElementType::I32 | ElementType::U32 | ElementType::F32 => true,
-            ElementType::I64 | ElementType::U64 => self.0.tuning.offers.native_i64,
-            ElementType::F64 => self.0.tuning.offers.native_f64,
+            ElementType::I64 | ElementType::U64 => self.shared.tuning.offers.native_i64,
+            ElementType::F64 => self.shared.tuning.offers.native_f64,
             _ => false,
         }
     }
@@ -154,11 +158,11 @@ impl Gpu {
     }
 
     pub(crate) fn tuning(&self) -> &Tuning {
-        &self.0.tuning
+        &self.shared.tuning
     }
 
     pub(crate) fn limits(&self) -> &wgpu::Limits {
-        &self.0.limits
+        &self.shared.limits
     }
 
     /// The most bytes that one binding holds wherever they start. Shaders index bytes with `u32`.
@@ -184,28 +188,29 @@ impl Gpu {
 
     pub(crate) fn check_owns(&self, what: &'static str, other: &Gpu) -> Result<()> {
         // Two `Gpu`s on one device keep separate records of faults, so they do not mix either.
-        if !Arc::ptr_eq(&self.0, &other.0) {
+        if !Arc::ptr_eq(&self.shared, &other.shared) {
             return Err(Error::ForeignBuffer { what });
         }
         Ok(())
     }
 
     pub(crate) fn pipeline(&self, variant: &Variant) -> Result<Pipeline> {
-        self.0.queue.pipelines.get(self.device(), variant)
+        self.shared.queue.pipelines.get(self.device(), variant)
     }
 
     /// The same `Gpu`, except that its kernels' faults reach only its own waits, and no others do.
     pub(crate) fn with_own_faults(&self) -> Result<Self> {
-        Ok(Self(self.0.clone(), Arc::new(self.guard(|| Ok(Faults::new(self.device())))?)))
+        let faults = Arc::new(self.guard(|| Ok(Faults::new(self.device())))?);
+        Ok(Self { faults, shared: self.shared.clone() })
     }
 
     /// The binding in which a kernel reports its first fault.
     pub(crate) fn fault_record(&self) -> Span<'_> {
-        self.1.for_kernel()
+        self.faults.for_kernel()
     }
 
     pub(super) fn count(&self) -> MutexGuard<'_, GpuStats> {
-        lock(&self.0.stats)
+        lock(&self.shared.stats)
     }
 
     /// Runs `work` inside error scopes, so that wgpu's errors come back as values.
@@ -239,7 +244,7 @@ impl Gpu {
             Ok(Err(_)) | Err(_) => return Err(Error::DeviceLost),
         };
         if waits {
-            self.0.queue.set_overdue(!finished);
+            self.shared.queue.set_overdue(!finished);
         }
         Ok(finished)
     }

@@ -42,7 +42,11 @@ pub(crate) struct Kernel<P> {
 impl<P> Kernel<P> {
     /// `entry_point` names a file of `shaders/`.
     pub(crate) fn new(entry_point: &'static str) -> Self {
-        Self { variant: Variant { custom: None, entry_point, defines: Vec::new() }, params: PhantomData }
+        Self::of(Variant { custom: None, entry_point, defines: Vec::new() })
+    }
+
+    pub(super) fn of(variant: Variant) -> Self {
+        Self { variant, params: PhantomData }
     }
 
     pub(crate) fn flag(mut self, name: &'static str, set: bool) -> Self {

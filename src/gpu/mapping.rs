@@ -99,7 +99,7 @@ impl Gpu {
     }
 
     pub(super) fn await_mapping(&self, mapping: &Mapping) -> Result<()> {
-        let (started, after) = (Instant::now(), self.0.timeout);
+        let (started, after) = (Instant::now(), self.shared.timeout);
         // A buffer that no queued work uses need not wait for that work.
         self.poll(wgpu::PollType::Poll)?;
         while !mapping.is_ready()? {

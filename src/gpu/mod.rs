@@ -7,6 +7,7 @@ mod commands;
 mod device;
 mod download;
 mod faults;
+pub(crate) mod instance;
 mod kernel;
 mod mapping;
 mod open;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{
     AdapterClass, Gpu, Tuning,
-    cards::{Cards, Wishes},
-    version,
+    cards::{Card, Cards, Wishes},
+    instance,
 };
 use crate::{Error, Result};
 
@@ -76,8 +76,8 @@ impl GpuBuilder {
     /// Sets the cards that local ranks get in turn, such as `"2,3"` or `"0000:41:00.0"`. `ringfold info` shows
     /// each card's index and PCI address.
     ///
-    /// The default is `RINGFOLD_DEVICES`, or else the scheduler's list where that can be matched with
-    /// certainty, or else all of the best adapters of one backend.
+    /// The default is `RINGFOLD_DEVICES`, or else the cards that a variable such as `CUDA_VISIBLE_DEVICES` lists, or
+    /// else all of the best adapters of one backend. Opening fails if it is not certain which cards such a list means.
     pub fn devices(mut self, list: impl Into<String>) -> Self {
         self.devices = Some(list.into());
         self
@@ -119,20 +119,27 @@ impl GpuBuilder {
     /// # Errors
     /// [`Error::NoAdapter`], which says what to install, or which adapters there are.
     pub fn open(self) -> Result<Gpu> {
-        pollster::block_on(self.open_async())
+        let (device, queue) = instance::with_adapters(|adapters| {
+            let turns = self.cards(adapters)?.1.turns;
+            self.request_device(&adapters[turns[self.local_rank % turns.len()]])
+        })?;
+        // If adopting fails, this handle is the last.
+        let gpu = self.adopt(device.clone(), queue);
+        instance::release(device);
+        gpu
     }
 
-    /// Opens a device, as a future.
+    /// Opens a device, as a future. Like wgpu's own, it does all its work when it is first polled.
     ///
     /// # Errors
     /// As [`open`](Self::open).
     pub async fn open_async(self) -> Result<Gpu> {
-        let (adapters, cards) = self.cards().await?;
-        cards.warning.inspect(|warning| log::warn!("{warning}"));
-        let adapter = &adapters[cards.turns[self.local_rank % cards.turns.len()]];
+        self.open()
+    }
+
+    fn request_device(&self, adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue)> {
         let info = adapter.get_info();
         log::info!("local rank {} opens {} on {}", self.local_rank, info.name, info.backend);
-
         let wanted =
             (Tuning::wanted_features(info.device_type) | self.optional_features) & adapter.features();
         let request = wgpu::DeviceDescriptor {
@@ -143,25 +150,16 @@ impl GpuBuilder {
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
-        let (device, queue) = adapter
-            .request_device(&request)
-            .await
-            .map_err(|error| Error::NoAdapter { reason: format!("{} did not open: {error}", info.name) })?;
-        self.adopt(device, queue)
+        pollster::block_on(adapter.request_device(&request))
+            .map_err(|error| Error::NoAdapter { reason: format!("{} did not open: {error}", info.name) })
     }
 
-    pub(crate) async fn cards(&self) -> Result<(Vec<wgpu::Adapter>, Cards)> {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-        // A debug build of the caller is no reason to slow every shader down.
-        descriptor.flags = wgpu::InstanceFlags::VALIDATION_INDIRECT_CALL;
-        let descriptor = descriptor.with_env();
-        let backends = descriptor.backends;
-        let adapters = version::instance(descriptor).enumerate_adapters(backends).await;
-        let infos: Vec<_> = adapters.iter().map(wgpu::Adapter::get_info).collect();
+    /// Each adapter's card, and the choice among them.
+    pub(crate) fn cards(&self, adapters: &[wgpu::Adapter]) -> Result<(Vec<Card>, Cards)> {
+        let found: Vec<_> = adapters.iter().map(Card::of).collect();
         let (name, devices) = (self.adapter_name.as_deref(), self.devices.as_deref());
-        let cards =
-            Cards::new(&infos, &Wishes { name, devices, variable: &|name| std::env::var(name).ok() })?;
-        Ok((adapters, cards))
+        let cards = Cards::new(&found, &Wishes { name, devices, variable: &|name| std::env::var(name).ok() })?;
+        Ok((found, cards))
     }
 
     /// Works on the caller's device, with whatever features and limits it has. Of the options, only

@@ -163,7 +163,7 @@ impl Stage {
             .buffer()
             .get_mapped_range(..self.output.end.next_multiple_of(4) as u64)
             .map_err(unmapped)?;
-        self.download.check_receipt(&gpu.0.receipts, &mapped)?;
+        self.download.check_receipt(&gpu.shared.receipts, &mapped)?;
         Ok(read(&mapped[self.output.clone()]))
     }
 }

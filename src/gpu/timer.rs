@@ -24,8 +24,8 @@ use crate::Result;
 /// ```
 #[derive(Debug)]
 pub struct Timer {
-    gpu: Gpu,
     timestamps: Option<Timestamps>,
+    gpu: Gpu,
 }
 
 /// Queries, and the buffer through which they are read.
@@ -134,7 +134,7 @@ impl Gpu {
     ) -> Result<Vec<(&'static str, Duration)>> {
         const MAX_PASSES: u32 = wgpu::QUERY_SET_MAX_QUERIES / 2;
         let (timestamps, profile) =
-            (Timestamps::new(self, MAX_PASSES)?, || crate::sync::lock(&self.0.profile));
+            (Timestamps::new(self, MAX_PASSES)?, || crate::sync::lock(&self.shared.profile));
         *profile() =
             Some(super::profile::Profile { queries: timestamps.queries.clone(), passes: Vec::new() });
         let outcome = work();

@@ -34,7 +34,7 @@ impl Gpu {
 
     /// Submits the queued writes, and waits for them.
     pub(crate) fn finish_writes(&self) -> Result<()> {
-        if !self.0.receipts.seen() {
+        if !self.shared.receipts.seen() {
             return self.check_alive();
         }
         self.guard(|| Ok(self.queue().submit([])))?;
@@ -42,7 +42,7 @@ impl Gpu {
     }
 
     fn wait_idle(&self) -> Result<()> {
-        let after = self.0.timeout;
+        let after = self.shared.timeout;
         let finished = self.poll(wgpu::PollType::Wait { submission_index: None, timeout: Some(after) })?;
         if finished { Ok(()) } else { Err(Error::timeout("the device", after)) }
     }
@@ -83,8 +83,7 @@ impl Gpu {
     }
 
     pub(super) fn write_receipts(&self) -> Result<()> {
-        self.0
-            .receipts
+        self.shared.receipts
             .words()
             .into_iter()
             .try_for_each(|(word, receipt)| self.write_within_word(word, &receipt))
@@ -147,13 +146,13 @@ impl Gpu {
         with_faults: bool,
         take: &mut dyn FnMut(&[u8]),
     ) -> Result<()> {
-        let faults = self.1.in_use().filter(|_| with_faults);
+        let faults = self.faults.in_use().filter(|_| with_faults);
         let words = span.map(Span::words);
         let size = faults::RECORD_BYTES + words.map_or(0, |words| words.len);
         let pooled = pooled_size(size, self.limits());
-        let mut download = self.0.pool.take_download(pooled).map_or_else(|| self.new_download(pooled), Ok)?;
+        let mut download = self.shared.pool.take_download(pooled).map_or_else(|| self.new_download(pooled), Ok)?;
         let start = download.data().offset;
-        let submits = faults.or(words).is_some() || !self.0.receipts.seen();
+        let submits = faults.or(words).is_some() || !self.shared.receipts.seen();
         if submits {
             self.submit(|encoder| {
                 self.record(encoder, |commands| {
@@ -173,7 +172,7 @@ impl Gpu {
         }
         let fault = self.map_and_read(Span::whole(download.buffer()).part(0, start + size), |mapped| {
             if submits {
-                download.check_receipt(&self.0.receipts, mapped)?;
+                download.check_receipt(&self.shared.receipts, mapped)?;
             }
             let (record, data) = mapped[start as usize..].split_at(faults::RECORD_BYTES as usize);
             let fault = faults.and_then(|_| faults::decode(record).err());
@@ -182,7 +181,7 @@ impl Gpu {
             }
             Ok::<_, Error>(fault)
         })??;
-        self.0.pool.return_download(download);
+        self.shared.pool.return_download(download);
         fault.map_or(Ok(()), Err)
     }
 }

@@ -11,17 +11,6 @@ pub(super) fn knows_directive(line: &str) -> bool {
     !cfg!(wgpu30) || line != "enable wgpu_f64;"
 }
 
-/// In wgpu 30, an object of one instance can be taken for one of another, with no error. So there, all the devices
-/// that ringfold opens share an instance.
-pub(super) fn instance(descriptor: wgpu::InstanceDescriptor) -> wgpu::Instance {
-    static SHARED: std::sync::OnceLock<wgpu::Instance> = std::sync::OnceLock::new();
-    if cfg!(wgpu30) {
-        SHARED.get_or_init(|| wgpu::Instance::new(descriptor)).clone()
-    } else {
-        wgpu::Instance::new(descriptor)
-    }
-}
-
 /// Returns `None` if wgpu says that the submission failed.
 pub(super) fn submit(queue: &wgpu::Queue, commands: wgpu::CommandBuffer) -> Option<wgpu::SubmissionIndex> {
     let index = queue.submit([commands]);

@@ -84,8 +84,10 @@ impl<'a, T: Pod> View<'a, T> {
         let Span { buffer, offset, len } = self.span;
         let (gpu, buffer) = (self.gpu.clone(), buffer.clone());
         let (sender, receiver) = oneshot_channel();
-        let read =
-            move || _ = sender.send(read_values(&gpu, Span { buffer: &buffer, offset, len }).map(PlainData));
+        let read = move || {
+            _ = sender.send(read_values(&gpu, Span { buffer: &buffer, offset, len }).map(PlainData));
+            drop((buffer, gpu));
+        };
         std::thread::Builder::new().name("ringfold readback".into()).spawn(read).map_err(Error::other)?;
         Ok(receiver.receive().await.ok_or(Error::DeviceLost)??.0)
     }
