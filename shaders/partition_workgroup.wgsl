@@ -24,11 +24,12 @@ struct Params {
 @group(0) @binding(8) var<storage, read> row_ptrs: array<u32>;
 #endif
 
-var<workgroup> staged: array<u32, TEAM_SIZE * ROWS>;
-var<workgroup> starts: vec2<u32>;
+var<workgroup> staged: array<atomic<u32>, TEAM_SIZE * ROWS>;
+// Where the tile's left rows go, and its right rows.
+var<workgroup> starts: array<atomic<u32>, 2>;
 
 fn put_row(slot: u32, row: u32) {
-    staged[slot] = row;
+    atomicStore(&staged[slot], row);
 }
 
 #if SUBGROUPS
@@ -52,20 +53,20 @@ fn team_count(local: u32, value: u32) -> vec2<u32> {
     return vec2(before + within, atomicLoad(&team_total));
 }
 #else
-var<workgroup> team_sums: array<u32, TEAM_SIZE>;
+var<workgroup> team_sums: array<atomic<u32>, TEAM_SIZE>;
 
 // The sum of `value` over the threads before this one, and over all.
 fn team_count(local: u32, value: u32) -> vec2<u32> {
     var sum = value;
-    team_sums[local] = sum;
+    atomicStore(&team_sums[local], sum);
     for (var distance = 1u; distance < TEAM_SIZE; distance *= 2u) {
         workgroupBarrier();
-        sum += select(0u, team_sums[local - min(distance, local)], local >= distance);
+        sum += select(0u, atomicLoad(&team_sums[local - min(distance, local)]), local >= distance);
         workgroupBarrier();
-        team_sums[local] = sum;
+        atomicStore(&team_sums[local], sum);
     }
     workgroupBarrier();
-    return vec2(sum - value, team_sums[TEAM_SIZE - 1u]);
+    return vec2(sum - value, atomicLoad(&team_sums[TEAM_SIZE - 1u]));
 }
 #endif
 
@@ -85,11 +86,14 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let counted = team_count(local, countOneBits(sides.x) | (countOneBits(sides.y) << 16u));
     let counts = halves(counted.y);
     if local == 0u {
-        starts = claim(tile.node, counts);
+        let claimed = claim(tile.node, counts);
+        atomicStore(&starts[0], claimed.x);
+        atomicStore(&starts[1], claimed.y);
     }
     scatter(halves(counted.x) + vec2(0u, counts.x), tile, local, 0u, ROWS / 4u, sides);
     workgroupBarrier();
+    let places = vec2(atomicLoad(&starts[0]), atomicLoad(&starts[1]) - counts.x);
     for (var slot = local; slot < counts.x + counts.y; slot += TEAM_SIZE) {
-        rows[select(starts.y - counts.x, starts.x, slot < counts.x) + slot] = staged[slot];
+        rows[select(places.y, places.x, slot < counts.x) + slot] = atomicLoad(&staged[slot]);
     }
 }

@@ -30,6 +30,7 @@ struct Params {
 @group(0) @binding(5) var<storage, read> cut_ptrs: array<u32>;
 @group(0) @binding(6) var<storage, read_write> children: array<NodeRange>;
 #endif
+@group(0) @binding(7) var<storage, read_write> order: array<Ordered>;
 
 fn given_range(node: u32) -> NodeRange {
 #if LIGHTER
@@ -97,7 +98,7 @@ fn main(@builtin(local_invocation_index) local: u32) {
     for (var node = first; node < end; node++) {
         let range = given_range(node);
         let invalid = note_fault(!is_valid(range), FAULT_NODE_RANGE, vec4(node, range.begin, range.end, params.rows));
-        var usable = !invalid & ((params.may_overlap == 0u) | (work[node].overlaps == 0u));
+        var usable = !invalid & (params.may_overlap == 0u || atomicLoad(&order[node].overlaps) == 0u);
 #if PARTITION
         usable = start_split(node, range, usable);
 #endif

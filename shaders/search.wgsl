@@ -34,7 +34,7 @@
 #endif
 @group(0) @binding(15) var<uniform> scale: Scale;
 
-var<workgroup> worth_searching: u32;
+var<workgroup> worth_searching: atomic<u32>;
 // The bits of the greatest lower bound so far.
 var<workgroup> bound_to_beat: atomic<u32>;
 
@@ -65,24 +65,50 @@ fn context_of(node: u32, index: u32, segment: Segment, total: Tally) -> Context 
     return context;
 }
 #else
-var<workgroup> running_tallies: array<Tally, WORKGROUP_SIZE>;
+var<workgroup> running_sums: array<array<atomic<u32>, WORKGROUP_SIZE>, 4>;
+#if COUNTS
+var<workgroup> running_rows: array<array<atomic<u32>, WORKGROUP_SIZE>, 2>;
+#endif
+
+fn store_running(local: u32, tally: Tally) {
+    atomicStore(&running_sums[0][local], tally.sums.x);
+    atomicStore(&running_sums[1][local], tally.sums.y);
+    atomicStore(&running_sums[2][local], tally.sums.z);
+    atomicStore(&running_sums[3][local], tally.sums.w);
+#if COUNTS
+    atomicStore(&running_rows[0][local], tally.rows.x);
+    atomicStore(&running_rows[1][local], tally.rows.y);
+#endif
+}
+
+fn load_running(local: u32) -> Tally {
+    return Tally(
+        Sums(
+            atomicLoad(&running_sums[0][local]), atomicLoad(&running_sums[1][local]),
+            atomicLoad(&running_sums[2][local]), atomicLoad(&running_sums[3][local]),
+        ),
+#if COUNTS
+        U64(atomicLoad(&running_rows[0][local]), atomicLoad(&running_rows[1][local])),
+#endif
+    );
+}
 
 // A doubling scan within each feature. All threads must call it together.
 fn context_of(node: u32, index: u32, segment: Segment, total: Tally) -> Context {
     let local = index % WORKGROUP_SIZE;
     let own = tally_bins(node, segment.first_bin, segment.end_bin);
     var running = own;
-    running_tallies[local] = running;
+    store_running(local, running);
     for (var distance = 1u; distance < params.most_siblings; distance *= 2u) {
         workgroupBarrier();
         if index - segment.first_sibling >= distance {
-            running = tally_add(running, running_tallies[local - distance]);
+            running = tally_add(running, load_running(local - distance));
         }
         workgroupBarrier();
-        running_tallies[local] = running;
+        store_running(local, running);
     }
     workgroupBarrier();
-    let present = running_tallies[(segment.end_sibling - 1u) % WORKGROUP_SIZE];
+    let present = load_running((segment.end_sibling - 1u) % WORKGROUP_SIZE);
     return Context(tally_subtract(running, own), tally_subtract(total, present));
 }
 #endif
@@ -198,7 +224,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let units = unit_powers(scale);
     let estimator = new_estimator(params.rule, units, bounds_of(node));
     if local == 0u {
-        worth_searching = u32(may_divide(estimator, total.sums));
+        atomicStore(&worth_searching, u32(may_divide(estimator, total.sums)));
         atomicStore(&bound_to_beat, 0u);
     }
 

@@ -14,7 +14,7 @@
 @group(0) @binding(3) var<storage, read_write> masks: array<u32>;
 // Three items for each `Feature`, and then for each node a key and a bin for each category, to be sorted. Both
 // are here because there may be only eight bindings.
-@group(0) @binding(4) var<storage, read_write> order: array<vec2<u32>>;
+@group(0) @binding(4) var<storage, read_write> order: array<array<atomic<u32>, 2>>;
 @group(0) @binding(5) var<storage, read_write> candidates: array<Candidate>;
 // Each node has words for every categorical feature.
 @group(0) @binding(6) var<storage, read_write> sets: array<atomic<u32>>;
@@ -29,21 +29,31 @@
 struct Feature {
     feature: u32,
     first_bin: u32,
-    // 0 if the node may not use it.
+    // 0 if the node is empty, or may not use it.
     categories: u32,
     // Where the node's part of `order` starts for it, and its words among the dispatch's.
     first_item: u32,
     first_word: u32,
 }
 
-var<workgroup> own_feature: Feature;
+// The feature's categories, as a value that compilers know all threads to share.
+var<workgroup> category_count: atomic<u32>;
 // The number of the best candidate among the feature's own, plus 1.
-var<workgroup> chosen: u32;
+var<workgroup> chosen: atomic<u32>;
 
-fn load_feature(node: u32, index: u32) -> Feature {
-    let items = array(order[3u * index], order[3u * index + 1u], order[3u * index + 2u]);
+fn load_item(index: u32) -> vec2<u32> {
+    return vec2(atomicLoad(&order[index][0]), atomicLoad(&order[index][1]));
+}
+
+fn store_item(index: u32, item: vec2<u32>) {
+    atomicStore(&order[index][0], item.x);
+    atomicStore(&order[index][1], item.y);
+}
+
+fn load_feature(node: u32, index: u32, is_filled: bool) -> Feature {
+    let items = array(load_item(3u * index), load_item(3u * index + 1u), load_item(3u * index + 2u));
     let first_item = 3u * params.categorical_features + node * params.categorical_bins + items[2].x;
-    let categories = select(0u, items[1].x, may_use(node, items[0].x));
+    let categories = select(0u, items[1].x, is_filled & may_use(node, items[0].x));
     return Feature(items[0].x, items[0].y, categories, first_item, node * params.category_words + items[2].y);
 }
 
@@ -55,24 +65,24 @@ fn sort_key(node: u32, bin: u32, units: vec2<i32>) -> u32 {
 
 // Equal weights stay in the order of their bins.
 fn order_pair(low: u32, high: u32) {
-    let a = order[low];
-    let b = order[high];
+    let a = load_item(low);
+    let b = load_item(high);
     if u64_less(b.yx, a.yx) {
-        order[low] = b;
-        order[high] = a;
+        store_item(low, b);
+        store_item(high, a);
     }
 }
 
-fn sort_categories(node: u32, feature: Feature, units: vec2<i32>, local: u32) {
-    for (var category = local; category < feature.categories; category += WORKGROUP_SIZE) {
-        order[feature.first_item + category] = vec2(sort_key(node, feature.first_bin + category, units), category);
+fn sort_categories(node: u32, feature: Feature, count: u32, units: vec2<i32>, local: u32) {
+    for (var category = local; category < count; category += WORKGROUP_SIZE) {
+        store_item(feature.first_item + category, vec2(sort_key(node, feature.first_bin + category, units), category));
     }
     storageBarrier();
-    sort(feature.first_item, feature.categories, local);
+    sort(feature.first_item, count, local);
 }
 
 fn sorted_category(feature: Feature, from_end: bool, rank: u32) -> u32 {
-    return order[feature.first_item + select(rank, feature.categories - 1u - rank, from_end)].y;
+    return atomicLoad(&order[feature.first_item + select(rank, feature.categories - 1u - rank, from_end)][1]);
 }
 
 // Candidate 2c sends category c right, and 2c + 1 all the others. With sorting, candidate j - 1 sends the first
@@ -135,29 +145,31 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         return;
     }
     let total = bin_tally(node, params.bins);
+    let feature = load_feature(node, index, !is_empty(total));
     if local == 0u {
-        own_feature = load_feature(node, index);
-        own_feature.categories *= u32(!is_empty(total));
+        atomicStore(&category_count, feature.categories);
     }
-    let feature = workgroupUniformLoad(&own_feature);
-    let sorted = feature.categories >= max(params.max_one_hot, 1u);
+    let count = workgroupUniformLoad(&category_count);
+    let sorted = count >= max(params.max_one_hot, 1u);
     let units = unit_powers(scale);
-    for (var word = local; word < divide_up(order[3u * index + 1u].x, 32u); word += WORKGROUP_SIZE) {
+    let words = divide_up(load_item(3u * index + 1u).x, 32u);
+    for (var word = local; word < words; word += WORKGROUP_SIZE) {
         atomicStore(&sets[params.sets_at + feature.first_word + word], 0u);
     }
     storageBarrier();
     if sorted {
-        sort_categories(node, feature, units, local);
+        sort_categories(node, feature, count, units, local);
     }
 
     let best = best_of_run(node, feature, sorted, new_parent(node, total, units, bounds_of(node)), local);
     report_fault();
     if is_elected(local, best) {
         candidates[candidate_index(params, node, params.parts + index)] = best;
-        chosen = select(0u, best.place - 2u * feature.first_bin + 1u, best.gain != 0u);
+        atomicStore(&chosen, select(0u, best.place - 2u * feature.first_bin + 1u, best.gain != 0u));
     }
     workgroupBarrier();
-    if chosen != 0u {
-        write_set(feature, sorted, chosen - 1u, local);
+    let number = atomicLoad(&chosen);
+    if number != 0u {
+        write_set(feature, sorted, number - 1u, local);
     }
 }

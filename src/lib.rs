@@ -23,6 +23,8 @@ pub mod oracle;
 mod reduce;
 mod schedule;
 #[cfg(test)]
+mod sharing_tests;
+#[cfg(test)]
 mod source_tests;
 mod sync;
 #[cfg(test)]

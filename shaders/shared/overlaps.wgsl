@@ -2,13 +2,20 @@
 // exactly when it begins before the furthest end so far. Empty and invalid ranges take no part.
 
 #import faults, records, scan, sort
-#needs given_range, params, work, WORKGROUP_SIZE
+#needs given_range, order, params, WORKGROUP_SIZE
 
 // Sorting this many takes a thread 7,680 turns.
 const MAX_UNORDERED = 32768u;
 const NO_BEGIN = 0xffffffffu;
 
-var<workgroup> any_out_of_order: u32;
+// One per node. The last two describe the node that has this place in sorted order.
+struct Ordered {
+    overlaps: atomic<u32>,
+    sorted_node: atomic<u32>,
+    sorted_begin: atomic<u32>,
+}
+
+var<workgroup> any_out_of_order: atomic<u32>;
 
 fn is_filled(range: NodeRange) -> bool {
     return (range.begin < range.end) & (range.end <= params.rows);
@@ -25,19 +32,19 @@ fn mark_overlaps(local: u32, first: u32, end: u32) {
     // The furthest end so far, and the node that has it.
     var reach = vec2(0u);
     for (var at = first; at < end; at++) {
-        let node = work[at].sorted_node;
+        let node = atomicLoad(&order[at].sorted_node);
         let range = given_range(node);
         reach = greater(reach, vec2(select(0u, range.end, is_filled(range)), node));
     }
     reach = greatest_before(local, reach);
     for (var at = first; at < end; at++) {
-        let node = work[at].sorted_node;
+        let node = atomicLoad(&order[at].sorted_node);
         let range = given_range(node);
         if note_fault(too_many, FAULT_UNORDERED_NODES, vec4(params.plan.nodes, MAX_UNORDERED, 0u, 0u)) {
-            work[node].overlaps = 1u;
+            atomicStore(&order[node].overlaps, 1u);
         } else if note_fault(is_filled(range) & (range.begin < reach.x), FAULT_NODE_OVERLAP, vec4(min(node, reach.y), max(node, reach.y), 0u, 0u)) {
-            work[node].overlaps = 1u;
-            work[reach.y].overlaps = 1u;
+            atomicStore(&order[node].overlaps, 1u);
+            atomicStore(&order[reach.y].overlaps, 1u);
         }
         reach = greater(reach, vec2(select(0u, range.end, is_filled(range)), node));
     }
@@ -52,31 +59,31 @@ fn start_order(local: u32, first: u32, end: u32) -> bool {
     for (var node = first; node < end; node++) {
         let range = given_range(node);
         let begin = select(NO_BEGIN, range.begin, is_filled(range));
-        work[node].overlaps = 0u;
-        work[node].sorted_node = node;
-        work[node].sorted_begin = begin;
+        atomicStore(&order[node].overlaps, 0u);
+        atomicStore(&order[node].sorted_node, node);
+        atomicStore(&order[node].sorted_begin, begin);
         descends |= begin < greatest;
         least = min(least, begin);
         greatest = max(greatest, select(0u, begin, is_filled(range)));
     }
     if local == 0u {
-        any_out_of_order = 0u;
+        atomicStore(&any_out_of_order, 0u);
     }
     let before = greatest_before(local, vec2(greatest, 0u)).x;
     if descends | (least < before) {
-        any_out_of_order = 1u;
+        atomicStore(&any_out_of_order, 1u);
     }
     storageBarrier();
     return workgroupUniformLoad(&any_out_of_order) != 0u;
 }
 
 fn order_pair(low: u32, high: u32) {
-    let a = vec2(work[low].sorted_begin, work[low].sorted_node);
-    let b = vec2(work[high].sorted_begin, work[high].sorted_node);
+    let a = vec2(atomicLoad(&order[low].sorted_begin), atomicLoad(&order[low].sorted_node));
+    let b = vec2(atomicLoad(&order[high].sorted_begin), atomicLoad(&order[high].sorted_node));
     if b.x < a.x {
-        work[low].sorted_begin = b.x;
-        work[low].sorted_node = b.y;
-        work[high].sorted_begin = a.x;
-        work[high].sorted_node = a.y;
+        atomicStore(&order[low].sorted_begin, b.x);
+        atomicStore(&order[low].sorted_node, b.y);
+        atomicStore(&order[high].sorted_begin, a.x);
+        atomicStore(&order[high].sorted_node, a.y);
     }
 }

@@ -4,8 +4,17 @@
 
 const SCAN_GROUP = 16u;
 
-var<workgroup> scan_values: array<vec2<u32>, WORKGROUP_SIZE>;
-var<workgroup> scan_totals: array<vec2<u32>, WORKGROUP_SIZE / SCAN_GROUP>;
+// Each thread's value, and then each group's total.
+var<workgroup> scan_values: array<array<atomic<u32>, WORKGROUP_SIZE + WORKGROUP_SIZE / SCAN_GROUP>, 2>;
+
+fn store_scanned(index: u32, value: vec2<u32>) {
+    atomicStore(&scan_values[0][index], value.x);
+    atomicStore(&scan_values[1][index], value.y);
+}
+
+fn load_scanned(index: u32) -> vec2<u32> {
+    return vec2(atomicLoad(&scan_values[0][index]), atomicLoad(&scan_values[1][index]));
+}
 
 // The pair with the greater x, or `a` in a tie.
 fn greater(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
@@ -17,19 +26,19 @@ fn scan_step(a: vec2<u32>, b: vec2<u32>, adds: bool) -> vec2<u32> {
 }
 
 fn scan(local: u32, value: vec2<u32>, adds: bool) -> vec2<u32> {
-    scan_values[local] = value;
+    store_scanned(local, value);
     workgroupBarrier();
     var within = vec2(0u);
     for (var other = local - local % SCAN_GROUP; other < local; other++) {
-        within = scan_step(within, scan_values[other], adds);
+        within = scan_step(within, load_scanned(other), adds);
     }
     if local % SCAN_GROUP == SCAN_GROUP - 1u {
-        scan_totals[local / SCAN_GROUP] = scan_step(within, value, adds);
+        store_scanned(WORKGROUP_SIZE + local / SCAN_GROUP, scan_step(within, value, adds));
     }
     workgroupBarrier();
     var before = vec2(0u);
     for (var group = 0u; group < local / SCAN_GROUP; group++) {
-        before = scan_step(before, scan_totals[group], adds);
+        before = scan_step(before, load_scanned(WORKGROUP_SIZE + group), adds);
     }
     return scan_step(before, within, adds);
 }

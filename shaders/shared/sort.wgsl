@@ -2,7 +2,8 @@
 
 #needs order_pair, WORKGROUP_SIZE
 
-// Sorts the `count` items from `first`. The kernel's `order_pair` puts two of them in order.
+// Sorts the `count` items from `first`. The kernel's `order_pair` puts two of them in order. It must use
+// atomics: naga marks no buffer coherent, so a plain load may miss another thread's store even after a barrier.
 fn sort(first: u32, count: u32, local: u32) {
     let pairs = 1u << firstLeadingBit((count - 1u) | 1u);
     for (var block = 1u; block <= pairs; block *= 2u) {

@@ -1,0 +1,1 @@
+// naga includes this too, and uses nothing from it.
