@@ -2,7 +2,7 @@
 
 use crate::{
     ElementType, ReduceOp,
-    gpu::{Kernel, Params, Tuning, Variant, transfer},
+    gpu::{Kernel, Params, Tuning, Variant, stamp, transfer},
     reduce::kernels::{self as reduce, Access},
     tree::kernels::{self as tree, Packing, Searching, Share, Storage},
 };
@@ -68,6 +68,7 @@ fn storages() -> Vec<Storage> {
 pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
     let mut list = List::default();
     list.add(Kernel::<()>::new("probe"));
+    list.add(stamp());
     list.add(transfer::write_bytes());
     list.add(reduce::custom(SAMPLE_OPERATOR, "u32"));
     list.add(tree::reset_rows(tuning));

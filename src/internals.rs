@@ -8,8 +8,7 @@ pub use crate::gpu::tuning::Setting;
 use crate::{
     Error, Gpu, GpuBuilder, Result, catalogue,
     gpu::{
-        instance,
-        resolver,
+        instance, resolver,
         sources::{ENTRY_POINTS, MODULES},
     },
     transport::launcher::{Environment, process_environment},

@@ -25,10 +25,6 @@ struct Work {
     categories: u32,
     first_bin: u32,
     end_bin: u32,
-    // Only planning uses these. The last two describe the node that has this place in sorted order.
-    overlaps: u32,
-    sorted_node: u32,
-    sorted_begin: u32,
 }
 
 struct Tile {

@@ -181,6 +181,7 @@ impl Arguments for DeviceArguments<'_> {
         if spans.is_mapped() {
             // Mapping a buffer does not wait for writes that are still queued.
             gpu.finish_writes()?;
+            gpu.audit_all()?;
         }
         spans.sources.iter().chain(&spans.targets).try_for_each(|span| gpu.check_unmapped(span.buffer))?;
         if spans.is_mapped() {

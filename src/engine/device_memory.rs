@@ -215,8 +215,9 @@ impl<'a> Recorder<'a, '_, '_> {
         }
         let result = self.in_scratch(0)?;
         let inputs = work.task.step.inputs.len();
-        for index in usize::from(inputs > 1)..inputs {
-            let input = if index == 0 { result } else { self.readable(index)? };
+        // All copies come first, so that the folds share a pass.
+        let readable = |index| Ok((index, if index == 0 { result } else { self.readable(index)? }));
+        for (index, input) in (usize::from(inputs > 1)..inputs).map(readable).collect::<Result<Vec<_>>>()? {
             fold.record(self.commands, result, input, work.pass(index), work.exact)?;
         }
         self.store(result).map(|()| result)
@@ -246,29 +247,22 @@ impl<'a> Recorder<'a, '_, '_> {
         if pieces.clone().any(|piece| piece.place.is_none()) {
             self.commands.clear_words(region.words());
         }
-        for piece in pieces {
-            if let Some(place) = piece.place {
-                copy(
-                    self.commands,
-                    region.part(piece.start as u64, piece.len as u64),
-                    self.spans.part(self.work.side(), place, piece.len),
-                )?;
-            }
-        }
-        Ok(region)
+        let pairs = pieces.filter_map(|piece| {
+            let own = self.spans.part(self.work.side(), piece.place?, piece.len);
+            Some((region.part(piece.start as u64, piece.len as u64), own))
+        });
+        copy(self.commands, pairs).map(|()| region)
     }
 
-    fn store(&mut self, bytes: Span<'_>) -> Result<()> {
+    fn store(&mut self, bytes: Span<'a>) -> Result<()> {
         let Task { store, len, .. } = self.work.task;
-        for piece in store.into_iter().flat_map(|store| self.work.call.target.pieces(store, len)) {
-            if let Some(place) = piece.place {
-                copy(
-                    self.commands,
-                    self.spans.target(place, piece.len),
-                    bytes.part(piece.start as u64, piece.len as u64),
-                )?;
-            }
-        }
-        Ok(())
+        let pieces = store.into_iter().flat_map(|store| self.work.call.target.pieces(store, len));
+        let pairs = pieces.filter_map(|piece| {
+            Some((
+                self.spans.target(piece.place?, piece.len),
+                bytes.part(piece.start as u64, piece.len as u64),
+            ))
+        });
+        copy(self.commands, pairs)
     }
 }

@@ -114,21 +114,16 @@ impl ShardLayout {
         tensor: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
         let (gathered, tensor) = (gathered.into(), tensor.into());
-        let (gpu, mut moves) = (gathered.gpu(), self.moves(gathered.len(), tensor.len())?);
+        let (gpu, moves) = (gathered.gpu(), self.moves(gathered.len(), tensor.len())?);
         let (src, dst) = (gathered.storage(gpu, "the source")?, tensor.storage(gpu, "the destination")?);
         check_disjoint(&[dst], &[src])?;
         gpu.probe("the source", src.buffer)?;
         gpu.probe("the destination", dst.buffer)?;
         let bytes = |elements: usize| (elements * size_of::<T>()) as u64;
-        gpu.record(encoder, |commands| {
-            moves.try_for_each(|(from, to)| {
-                copy(
-                    commands,
-                    dst.part(bytes(to.start), bytes(to.len())),
-                    src.part(bytes(from.start), bytes(from.len())),
-                )
-            })
-        })
+        let pairs = moves.map(|(from, to)| {
+            (dst.part(bytes(to.start), bytes(to.len())), src.part(bytes(from.start), bytes(from.len())))
+        });
+        gpu.record(encoder, |commands| copy(commands, pairs))
     }
 
     fn moves(

@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
-    AdapterClass, Span, Tuning, Variant, download::Receipts, faults::Faults, pipeline::Pipeline, pool::Pool,
-    profile::Profile, queue::Queue, scopes::guard, version,
+    AdapterClass, Span, Tuning, Variant, faults::Faults, pipeline::Pipeline, pool::Pool, profile::Profile,
+    queue::Queue, receipts::Receipts, scopes::guard, version,
 };
 use crate::{ElementType, Error, Result, error::check_limit, sync::lock};
 
@@ -55,7 +55,7 @@ pub struct GpuStats {
     pub buffers: u64,
     /// The size of those buffers in bytes, freed ones included.
     pub buffer_bytes: u64,
-    /// Dispatches recorded.
+    /// Kernels' dispatches recorded. Each pass ends with one more, of a single thread, which shows that it ran.
     pub dispatches: u64,
     /// Submissions to the queue.
     pub submissions: u64,
@@ -99,7 +99,7 @@ impl Gpu {
             profile: Mutex::default(),
         });
         let gpu = Self { faults: Arc::new(faults), shared };
-        gpu.write_receipts()?;
+        gpu.write_stamps()?;
         // The totals are of the caller's work.
         *gpu.count() = GpuStats::default();
         Ok(gpu)
@@ -133,28 +133,6 @@ impl Gpu {
     /// What ringfold has asked of this device so far.
     pub fn stats(&self) -> GpuStats {
         *self.count()
-    }
-
-    /// Runs `record` on a new encoder and submits it, without waiting. If `record` fails, nothing is
-    /// submitted.
-    ///
-    /// # Errors
-    /// The closure's error, or [`Error::Device`] for whatever wgpu refuses, your own commands
-    /// included.
-    pub fn submit<R>(&self, record: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<R>) -> Result<R> {
-        Ok(self.submit_indexed(record)?.0)
-    }
-
-    pub(crate) fn submit_indexed<R>(
-        &self,
-        record: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<R>,
-    ) -> Result<(R, Option<wgpu::SubmissionIndex>)> {
-        self.guard(|| {
-            let mut encoder = self.device().create_command_encoder(&Default::default());
-            let value = record(&mut encoder)?;
-            self.count().submissions += 1;
-            Ok((value, version::submit(self.queue(), encoder.finish())))
-        })
     }
 
     pub(crate) fn tuning(&self) -> &Tuning {

@@ -1,55 +1,24 @@
-//! Buffers that the host reads, each with a receipt that shows that its submission really ran.
-//!
-//! Some drivers report work as finished that they dropped or killed. So a shader writes two receipts
-//! when the device is opened, and every submission that is read back ends by copying one of them.
-
-use std::sync::atomic::{AtomicBool, Ordering};
+//! Buffers that the host reads. Each starts with the evidence that its contents can be trusted.
 
 use wgpu::BufferUsages;
 
-use super::Span;
-use crate::{Error, Result};
+use super::{
+    Span,
+    ledger::{PAGE_SLOTS, Submitted},
+    receipts::{PAGE_BYTES, Receipts},
+};
+use crate::Result;
 
-/// A buffer takes them in turn, so the one that its last use left there does not pass.
-const RECEIPTS: [u32; 2] = [0x676e_6972, 0x646c_6f66];
+/// The header is a page of receipts, and a stamp that shows the page to be fresh. The data is aligned for fast
+/// copies.
+const HEADER_BYTES: u64 = (PAGE_BYTES + 4).next_multiple_of(64);
 
-/// Where the data starts. It is past the receipt, and aligned for fast copies.
-const HEADER_BYTES: u64 = 64;
-
-/// The buffer that holds the two receipts.
-pub(super) struct Receipts {
-    buffer: wgpu::Buffer,
-    seen: AtomicBool,
-}
-
-impl Receipts {
-    pub(super) fn new(device: &wgpu::Device) -> Self {
-        let buffer = device.create_buffer(&wgpu::BufferDescriptor {
-            label: Some("ringfold receipts"),
-            size: size_of_val(&RECEIPTS) as u64,
-            usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC,
-            mapped_at_creation: false,
-        });
-        Self { buffer, seen: AtomicBool::new(false) }
-    }
-
-    /// Each receipt's place, and the bytes that a shader must write there.
-    pub(super) fn words(&self) -> [(Span<'_>, [u8; 4]); 2] {
-        [0, 1]
-            .map(|index| (Span::whole(&self.buffer).part(4 * index as u64, 4), RECEIPTS[index].to_le_bytes()))
-    }
-
-    /// Whether one has come back, which proves that this device runs shaders.
-    pub(super) fn seen(&self) -> bool {
-        self.seen.load(Ordering::Relaxed)
-    }
-}
-
-/// After a failed check it must not be used again: which receipt it holds is unknown.
+/// After a failed check it must not be used again: which stamp it holds is unknown.
 pub(super) struct Download {
     buffer: wgpu::Buffer,
-    /// The index of the receipt that was last asked for.
-    receipt: usize,
+    /// The index of the stamp that was last asked for, and of the page.
+    turn: usize,
+    page: usize,
 }
 
 impl Download {
@@ -59,11 +28,15 @@ impl Download {
         create: impl FnOnce(u64, BufferUsages) -> Result<wgpu::Buffer>,
     ) -> Result<Self> {
         let buffer = create(HEADER_BYTES + data_bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        Ok(Self { buffer, receipt: 0 })
+        Ok(Self { buffer, turn: 0, page: 0 })
     }
 
     pub(super) fn buffer(&self) -> &wgpu::Buffer {
         &self.buffer
+    }
+
+    pub(super) fn header(&self) -> Span<'_> {
+        Span::whole(&self.buffer).part(0, HEADER_BYTES)
     }
 
     /// The room for data.
@@ -71,23 +44,29 @@ impl Download {
         Span::whole(&self.buffer).part(HEADER_BYTES, self.buffer.size() - HEADER_BYTES)
     }
 
-    /// The destination and the source of the copy that must be the last command of its submission.
-    pub(super) fn next_receipt<'a>(&'a mut self, receipts: &'a Receipts) -> (Span<'a>, Span<'a>) {
-        self.receipt = 1 - self.receipt;
-        (Span::whole(&self.buffer).part(0, 4), receipts.words()[self.receipt].0)
+    /// This must come last in the submission that fills the buffer.
+    pub(super) fn record_header(
+        &mut self,
+        encoder: &mut wgpu::CommandEncoder,
+        receipts: &Receipts,
+        page: usize,
+    ) {
+        (self.turn, self.page) = (1 - self.turn, page);
+        let stamp = receipts.stamp(self.turn);
+        encoder.copy_buffer_to_buffer(&receipts.page(page), 0, &self.buffer, 0, PAGE_BYTES);
+        encoder.copy_buffer_to_buffer(stamp.buffer, stamp.offset, &self.buffer, PAGE_BYTES, 4);
     }
 
-    /// `mapped` is the buffer from its start.
-    pub(super) fn check_receipt(&self, receipts: &Receipts, mapped: &[u8]) -> Result<()> {
-        if mapped[..4] == RECEIPTS[self.receipt].to_le_bytes() {
-            receipts.seen.store(true, Ordering::Relaxed);
-            return Ok(());
+    /// `mapped` is the buffer from its start, as the submission `read` has left it.
+    pub(super) fn check_header(&self, receipts: &Receipts, mapped: &[u8], read: Submitted) -> Result<()> {
+        let (page, rest) = mapped.split_at(PAGE_BYTES as usize);
+        let mut ledger = receipts.ledger();
+        if rest[..4] != ledger.stamps.0[self.turn].to_le_bytes() {
+            ledger.note_dropped("a readback did not reach its end, as when a watchdog kills it");
+            return ledger.status();
         }
-        let evidence = if receipts.seen() {
-            "a submission did not reach its end, as when a watchdog kills it"
-        } else {
-            "a test shader wrote nothing, so this driver does not run compute shaders"
-        };
-        Err(Error::DroppedWork { evidence })
+        let mut slots = [0; PAGE_SLOTS];
+        bytemuck::cast_slice_mut(&mut slots).copy_from_slice(page);
+        ledger.check_page(self.page, &slots, read)
     }
 }

@@ -75,7 +75,7 @@ impl Gpu {
         })
     }
 
-    fn while_mapped<R>(
+    pub(super) fn while_mapped<R>(
         &self,
         span: Span<'_>,
         mode: MapMode,

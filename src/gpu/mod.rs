@@ -1,26 +1,32 @@
 //! The device, its buffers, and the machinery that every kernel shares.
 
 mod array;
+mod audit;
 mod buffer;
 pub(crate) mod cards;
 mod commands;
 mod device;
 mod download;
 mod faults;
+mod grid;
 pub(crate) mod instance;
 mod kernel;
+mod ledger;
 mod mapping;
 mod open;
+mod pieces;
 mod pipeline;
 mod pool;
 mod profile;
 mod queue;
+mod receipts;
 pub(crate) mod resolver;
 mod scopes;
 mod scratch;
 pub(crate) mod sources;
 mod span;
 mod staging;
+mod submit;
 mod timer;
 pub(crate) mod transfer;
 pub(crate) mod tuning;
@@ -30,7 +36,10 @@ mod view;
 pub use array::{ArrayView, Dynamic};
 pub use buffer::DeviceBuffer;
 pub(crate) use commands::Commands;
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use commands::stamp;
 pub use device::{Gpu, GpuStats};
+pub(crate) use grid::Grid;
 pub(crate) use kernel::{Kernel, Params, Variant, params};
 pub use open::GpuBuilder;
 pub(crate) use pipeline::with_stack_for;

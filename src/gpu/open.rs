@@ -6,6 +6,7 @@ use super::{
     AdapterClass, Gpu, Tuning,
     cards::{Card, Cards, Wishes},
     instance,
+    receipts::GRID_SIDE,
 };
 use crate::{Error, Result};
 
@@ -158,7 +159,8 @@ impl GpuBuilder {
     pub(crate) fn cards(&self, adapters: &[wgpu::Adapter]) -> Result<(Vec<Card>, Cards)> {
         let found: Vec<_> = adapters.iter().map(Card::of).collect();
         let (name, devices) = (self.adapter_name.as_deref(), self.devices.as_deref());
-        let cards = Cards::new(&found, &Wishes { name, devices, variable: &|name| std::env::var(name).ok() })?;
+        let cards =
+            Cards::new(&found, &Wishes { name, devices, variable: &|name| std::env::var(name).ok() })?;
         Ok((found, cards))
     }
 
@@ -183,7 +185,11 @@ fn check_limits(limits: &wgpu::Limits) -> Result<()> {
     let binding = 4 * u64::from(limits.min_storage_buffer_offset_alignment.max(256));
     let needs = [
         ("max_storage_buffers_per_shader_stage", limits.max_storage_buffers_per_shader_stage.into(), 2),
-        ("max_compute_workgroups_per_dimension", limits.max_compute_workgroups_per_dimension.into(), 1),
+        (
+            "max_compute_workgroups_per_dimension",
+            limits.max_compute_workgroups_per_dimension.into(),
+            GRID_SIDE as u64,
+        ),
         ("max_compute_invocations_per_workgroup", limits.max_compute_invocations_per_workgroup.into(), 64),
         ("max_storage_buffer_binding_size", limits.max_storage_buffer_binding_size, binding),
         ("max_buffer_size", limits.max_buffer_size, binding),

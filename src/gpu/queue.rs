@@ -27,7 +27,12 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn new(queue: wgpu::Queue, device: wgpu::Device, timeout: Duration) -> Self {
-        Self { raw: Some((queue, device)), timeout, overdue: AtomicBool::new(false), pipelines: Pipelines::default() }
+        Self {
+            raw: Some((queue, device)),
+            timeout,
+            overdue: AtomicBool::new(false),
+            pipelines: Pipelines::default(),
+        }
     }
 
     /// Notes whether the latest wait for the device ran out of time.

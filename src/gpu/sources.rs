@@ -21,8 +21,8 @@ macro_rules! files {
 pub(crate) const ENTRY_POINTS: &[File] = files! { "shaders/":
     bin check_columns fold_bytes fold_custom fold_vectors histogram_slices histogram_windows leaves
     measure merge_slices partition_threads partition_workgroup plan predict_bins predict_floats probe
-    reset_rows sample_rows search search_categories search_parts search_presum stable_count stable_decide
-    stable_sum stable_write subtract write_bytes
+    reset_rows sample_rows search search_categories search_parts search_presum stable_count stamp
+    stable_decide stable_sum stable_write subtract write_bytes
 };
 
 /// What `#import` names.

@@ -8,6 +8,7 @@ use super::{
     Commands, Gpu, Span,
     download::Download,
     mapping::{Mapping, unmapped},
+    submit::Sent,
     version::HAS_SAFE_TIMEOUTS,
 };
 use crate::Result;
@@ -16,8 +17,8 @@ const POLL_INTERVAL: Duration = Duration::from_micros(20);
 
 /// Work on a device that can be waited for.
 pub(crate) struct Submission {
-    gpu: Gpu,
     index: Option<wgpu::SubmissionIndex>,
+    gpu: Gpu,
 }
 
 impl Submission {
@@ -63,7 +64,7 @@ pub(crate) struct Stage {
     upload_mapping: Mapping,
     download_mapping: Option<Mapping>,
     filled: bool,
-    submission: Option<wgpu::SubmissionIndex>,
+    sent: Sent,
     output: Range<usize>,
 }
 
@@ -81,7 +82,7 @@ impl Stage {
             upload_mapping,
             download_mapping: None,
             filled: false,
-            submission: None,
+            sent: Sent::default(),
             output: 0..0,
         })
     }
@@ -106,7 +107,7 @@ impl Stage {
 
     /// The work that [`is_ready`](Self::is_ready) waits for.
     pub(crate) fn submission(&self, gpu: &Gpu) -> Submission {
-        Submission { gpu: gpu.clone(), index: self.submission.clone() }
+        Submission { gpu: gpu.clone(), index: self.sent.index.clone() }
     }
 
     /// Room for input to the next [`submit`](Self::submit), before which it must be dropped.
@@ -126,21 +127,19 @@ impl Stage {
         let upload = Span::whole(&self.upload);
         let filled = std::mem::take(&mut self.filled);
         let output;
-        (output, self.submission) = gpu.submit_indexed(|encoder| {
+        (output, self.sent) = gpu.submit_as(true, |encoder| {
             if filled {
                 self.upload.unmap();
             }
             if self.download_mapping.take().is_some() {
                 self.download.buffer().unmap();
             }
-            gpu.record(encoder, |commands| {
-                let output =
-                    build(commands, upload, self.download.data())?.map(|span| span.offset..span.end());
-                if output.is_some() {
-                    commands.copy_receipt(&mut self.download);
-                }
-                Ok(output)
-            })
+            let output = gpu.record(encoder, |commands| build(commands, upload, self.download.data()))?;
+            let output = output.map(|span| span.offset..span.end());
+            if output.is_some() {
+                self.download.record_header(encoder, &gpu.shared.receipts, 0);
+            }
+            Ok(output)
         })?;
         gpu.guard(|| {
             if filled {
@@ -163,7 +162,7 @@ impl Stage {
             .buffer()
             .get_mapped_range(..self.output.end.next_multiple_of(4) as u64)
             .map_err(unmapped)?;
-        self.download.check_receipt(&gpu.shared.receipts, &mapped)?;
+        gpu.audit(&self.download, &mapped, self.sent.when)?;
         Ok(read(&mapped[self.output.clone()]))
     }
 }

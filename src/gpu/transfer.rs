@@ -2,7 +2,7 @@
 
 use wgpu::BufferUsages;
 
-use super::{Gpu, Kernel, Scratch, Span, download::Download, faults, params, pool::pooled_size};
+use super::{Gpu, Grid, Kernel, Scratch, Span, faults, params};
 use crate::{Error, Result};
 
 /// Transfers move this much at a time, so that their staging stays small.
@@ -34,9 +34,6 @@ impl Gpu {
 
     /// Submits the queued writes, and waits for them.
     pub(crate) fn finish_writes(&self) -> Result<()> {
-        if !self.shared.receipts.seen() {
-            return self.check_alive();
-        }
         self.guard(|| Ok(self.queue().submit([])))?;
         self.wait_idle()
     }
@@ -47,7 +44,7 @@ impl Gpu {
         if finished { Ok(()) } else { Err(Error::timeout("the device", after)) }
     }
 
-    /// Never submits, so a kernel may use it while recording.
+    /// Never submits, so a kernel may use it while recording. `stamp_writes` must follow.
     pub(super) fn queue_write(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
         self.guard(|| {
             self.queue().write_buffer(buffer, offset, bytes);
@@ -56,12 +53,14 @@ impl Gpu {
     }
 
     pub(super) fn write_words(&self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.keep_up()?;
         let mut at = offset;
         for chunk in bytes.chunks(CHUNK_BYTES as usize) {
             if at > offset {
                 self.finish_writes()?;
             }
             self.queue_write(buffer, at, chunk)?;
+            self.stamp_writes()?;
             at += chunk.len() as u64;
         }
         Ok(())
@@ -82,15 +81,11 @@ impl Gpu {
         Ok(())
     }
 
-    pub(super) fn write_receipts(&self) -> Result<()> {
-        self.shared.receipts
-            .words()
-            .into_iter()
-            .try_for_each(|(word, receipt)| self.write_within_word(word, &receipt))
-    }
-
-    pub(super) fn new_download(&self, data_bytes: u64) -> Result<Download> {
-        Download::new(data_bytes, |size, usage| self.create_buffer("ringfold download", size, usage))
+    pub(super) fn write_stamps(&self) -> Result<()> {
+        let stamps = self.shared.receipts.ledger().stamps;
+        (stamps.0.iter().enumerate()).try_for_each(|(turn, stamp)| {
+            self.write_within_word(self.shared.receipts.stamp(turn), &stamp.to_le_bytes())
+        })
     }
 
     fn write_within_word(&self, span: Span<'_>, bytes: &[u8]) -> Result<()> {
@@ -100,9 +95,9 @@ impl Gpu {
         mask[at..at + bytes.len()].fill(0xff);
         let (window, word) = self.window(span.words(), 4);
         let params = WriteParams { word, value: u32::from_le_bytes(value), mask: u32::from_le_bytes(mask) };
-        self.submit(|encoder| {
+        self.run(|encoder| {
             self.record(encoder, |commands| {
-                commands.dispatch(&write_bytes(), params, &[("words", window)], 1)
+                commands.dispatch(&write_bytes(), params, &[("words", window)], Grid::ONE)
             })
         })
     }
@@ -126,7 +121,7 @@ impl Gpu {
         scratch: &mut Scratch,
     ) -> Result<[Vec<u8>; N]> {
         let joined = scratch.reserve_unbound(self, spans.iter().map(|span| span.len).sum())?;
-        self.submit(|encoder| {
+        self.run(|encoder| {
             self.record(encoder, |commands| {
                 spans.iter().fold(0, |at, &span| {
                     commands.copy_words(joined.part(at, span.len), span);
@@ -149,12 +144,14 @@ impl Gpu {
         let faults = self.faults.in_use().filter(|_| with_faults);
         let words = span.map(Span::words);
         let size = faults::RECORD_BYTES + words.map_or(0, |words| words.len);
-        let pooled = pooled_size(size, self.limits());
-        let mut download = self.shared.pool.take_download(pooled).map_or_else(|| self.new_download(pooled), Ok)?;
+        let mut download = self.take_download(size)?;
         let start = download.data().offset;
-        let submits = faults.or(words).is_some() || !self.shared.receipts.seen();
-        if submits {
-            self.submit(|encoder| {
+        if faults.or(words).is_none() {
+            // On lavapipe, a submission can wait for the one before it, with no deadline.
+            self.wait_idle()?;
+        }
+        let sent = if faults.or(words).is_some() || self.shared.receipts.ledger().unchecked() > 0 {
+            let ((), sent) = self.submit_as(true, |encoder| {
                 self.record(encoder, |commands| {
                     if let Some(record) = faults {
                         commands.copy_words(download.data().part(0, record.len), record);
@@ -163,17 +160,17 @@ impl Gpu {
                     if let Some(words) = words {
                         commands.copy_words(download.data().part(faults::RECORD_BYTES, words.len), words);
                     }
-                    commands.copy_receipt(&mut download);
                     Ok(())
-                })
+                })?;
+                download.record_header(encoder, &self.shared.receipts, 0);
+                Ok(())
             })?;
+            Some(sent)
         } else {
-            self.wait_idle()?;
-        }
+            None
+        };
         let fault = self.map_and_read(Span::whole(download.buffer()).part(0, start + size), |mapped| {
-            if submits {
-                download.check_receipt(&self.shared.receipts, mapped)?;
-            }
+            sent.map_or_else(|| self.audit_all(), |sent| self.audit(&download, mapped, sent.when))?;
             let (record, data) = mapped[start as usize..].split_at(faults::RECORD_BYTES as usize);
             let fault = faults.and_then(|_| faults::decode(record).err());
             if let (Some(span), None) = (span, &fault) {

@@ -7,6 +7,8 @@ use wgpu::{AdapterInfo, DeviceType, Features, Limits};
 use crate::{Error, Result};
 
 const AMD: u32 = 0x1002;
+/// The vendor of lavapipe.
+const MESA: u32 = 0x10005;
 
 /// The family of kernel shapes that suits an adapter. Any class gives right results on any adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +39,7 @@ pub(crate) struct Offers {
     mappable: bool,
     is_cpu: bool,
     is_amd: bool,
+    is_lavapipe: bool,
     threads: u32,
     /// The entries of a histogram that workgroup memory holds.
     entries: u32,
@@ -114,6 +117,8 @@ table! { offers;
     all grid_rows: u32 = [offers.cores, 1], with(offers.cores, powers(1, 256));
     /// Load 64-bit words. Software drivers pay by the word, whatever its width.
     all wide_loads: bool = [offers.native_i64, false], flag(offers.native_i64);
+    /// The most values that one dispatch or pass goes through. A GPU's watchdog kills long ones.
+    all dispatch_cost: u32 = [if offers.is_cpu { 1 << 31 } else { 1 << 28 }; 2], [1u32 << 12, 1 << 20, 1 << 28, 1 << 31];
 
     /// Vectors that a thread folds.
     fold fold_vectors: u32 = [64, 4], powers(1, 256);
@@ -137,8 +142,8 @@ table! { offers;
     histogram slice_workgroup_size: u32 = [8; 2], powers(4, 64);
     /// The number of those workgroups is a multiple of this.
     histogram slice_workgroups: u32 = [offers.cores; 2], with(offers.cores, powers(1, 256));
-    /// The most quads of columns that one of their threads takes. A GPU has registers for only a few.
-    histogram slice_quads: u32 = [if offers.is_cpu { 8 } else { 4 }; 2], 1..=8u32;
+    /// The most quads of columns that one of their threads takes.
+    histogram slice_quads: u32 = [most_quads(offers); 2], 1..=most_quads(offers);
     /// The most scratch memory for slices, in MiB.
     histogram slice_mib: u32 = [96; 2], with(96, powers(1, 64));
     /// Bins in a window.
@@ -189,6 +194,7 @@ impl Tuning {
             mappable: shares_memory(info.device_type)
                 && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS),
             is_cpu: info.device_type == DeviceType::Cpu,
+            is_lavapipe: info.vendor == MESA,
             is_amd: info.vendor == AMD,
             threads: limits
                 .max_compute_invocations_per_workgroup
@@ -209,6 +215,11 @@ impl Tuning {
 /// A large window leaves room for few workgroups, so each needs more threads. Metal may refuse over 512.
 fn window_threads(offers: Offers) -> u32 {
     if offers.entries >= 2048 && offers.threads >= 512 { 512 } else { 256 }
+}
+
+/// With more, a GPU runs out of registers, and SwiftShader takes several times as long to compile each further one.
+fn most_quads(offers: Offers) -> u32 {
+    if offers.is_lavapipe { 8 } else { 4 }
 }
 
 fn powers(least: u32, most: u32) -> Vec<u32> {
@@ -236,4 +247,16 @@ fn choose<T: Copy + Into<u32>>(name: &str, value: u32, allowed: impl IntoIterato
 
 fn shares_memory(device_type: DeviceType) -> bool {
     matches!(device_type, DeviceType::Cpu | DeviceType::IntegratedGpu)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn swiftshader_never_gets_a_histogram_that_it_takes_minutes_to_compile() {
+        let info = AdapterInfo { vendor: 0x1ae0, ..AdapterInfo::new(DeviceType::Cpu, wgpu::Backend::Vulkan) };
+        let mut tuning = Tuning::new(AdapterClass::Software, &info, Features::empty(), &Limits::default());
+        assert!(tuning.slice_quads == 4 && tuning.set("slice_quads", 5).is_err());
+    }
 }

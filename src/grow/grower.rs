@@ -162,7 +162,7 @@ impl<R: Ranks> Grower<R> {
         }
 
         let tree = draft.finish(&matrix, self.stepper.units)?;
-        let added = gpu.submit(|encoder| record_grown(encoder, &matrix, &tree, margins));
+        let added = gpu.run(|encoder| record_grown(encoder, &matrix, &tree, margins));
         peers.host().agree(added.and_then(|()| gpu.synchronize()))?;
         self.trees = self.trees.wrapping_add(1);
         Ok(tree)

@@ -6,9 +6,7 @@
 
 use std::collections::HashMap;
 
-use wgpu::CommandEncoder;
-
-use crate::{DeviceBuffer, Gpu, Result, tree::Gradients};
+use crate::{DeviceBuffer, Gpu, Result, gpu::Commands, tree::Gradients};
 
 /// A step with more parents gains nothing, and its tables stay small.
 const MAX_BATCH: u64 = 4096;
@@ -84,7 +82,7 @@ impl Store {
     /// The buffers of children are then free for `children`.
     pub(super) fn record_moves(
         &mut self,
-        encoder: &mut CommandEncoder,
+        commands: &mut Commands<'_>,
         batch: &[usize],
         later: &[usize],
         children: &[usize],
@@ -104,25 +102,15 @@ impl Store {
                     Place::Children(index) => (&plane.children, index),
                     Place::Slot(slot) => (&plane.slots[slot], 0),
                 };
-                encoder.copy_buffer_to_buffer(
-                    from.raw(),
-                    bytes(first),
-                    plane.parents.raw(),
-                    bytes(run[0].0),
-                    bytes(run.len()),
-                );
+                let (to, len) = (bytes(run[0].0), bytes(run.len()));
+                commands.copy_words(plane.parents.span().part(to, len), from.span().part(bytes(first), len));
             }
             for &(index, slot) in &saved {
                 while slot >= plane.slots.len() {
                     plane.slots.push(plane.children.gpu().zeros(self.node_len)?);
                 }
-                encoder.copy_buffer_to_buffer(
-                    plane.children.raw(),
-                    bytes(index),
-                    plane.slots[slot].raw(),
-                    0,
-                    bytes(1),
-                );
+                commands
+                    .copy_words(plane.slots[slot].span(), plane.children.span().part(bytes(index), bytes(1)));
             }
             plane.children.resize(children.len() * self.node_len)?;
         }

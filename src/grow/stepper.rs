@@ -10,8 +10,8 @@ use super::{
     ranks::DevicePeers,
 };
 use crate::{
-    DeviceBuffer, Gpu, ReduceOp, Result, View,
-    gpu::{Scratch, Span},
+    DeviceBuffer, Error, Gpu, ReduceOp, Result, View,
+    gpu::Scratch,
     tree::{
         BinMatrix, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner, RowSet, SearchExtras,
         Split, SplitSearch, gradients::units_of,
@@ -52,10 +52,6 @@ pub(super) struct Stepper {
     results: Scratch,
     /// Those of the latest step's histograms.
     pub units: [f64; 2],
-}
-
-fn record_copy(encoder: &mut CommandEncoder, to: Span<'_>, from: Span<'_>) {
-    encoder.copy_buffer_to_buffer(from.buffer, from.offset, to.buffer, to.offset, from.len);
 }
 
 impl Stepper {
@@ -126,12 +122,15 @@ impl Stepper {
     ) -> Result<Vec<Found>> {
         let gpu = self.gpu();
         // The copy may fail on one rank alone, as with a buffer that is mapped.
-        peers.host().agree(gpu.submit(|encoder| {
+        peers.host().agree(gpu.run(|encoder| {
             self.store.start()?;
             self.lists.ranges.refill(&[self.rows.root()])?;
             let own = &mut self.store.planes[0].pairs;
             let from = pairs.resolve(&gpu, "the buffer of gradient pairs", wgpu::BufferUsages::COPY_SRC)?;
-            record_copy(encoder, own.pairs().span(), from);
+            gpu.record(encoder, |commands| {
+                commands.copy_words(own.pairs().span(), from);
+                Ok(())
+            })?;
             if peers.host().is_alone() {
                 own.record_local_scale(encoder)?;
             }
@@ -146,7 +145,7 @@ impl Stepper {
             let shared = self.store.planes[0].pairs.share_scale(|words, op| peers.all_reduce(words, op));
             peers.or_end_job(shared)?;
         }
-        peers.or_end_job(gpu.submit(|encoder| {
+        peers.or_end_job(gpu.run(|encoder| {
             (self.store.planes.iter_mut()).try_for_each(|plane| {
                 self.builder.record(
                     encoder,
@@ -174,8 +173,9 @@ impl Stepper {
     ) -> Result<Vec<Found>> {
         let dropped = batch.iter().take_while(|&&node| !self.store.holds(node)).count();
         let dropped_len = dropped * self.builder.node_len();
-        peers.or_end_job(self.gpu().submit(|encoder| {
-            self.store.record_moves(encoder, batch, later, children.nodes)?;
+        peers.or_end_job(self.gpu().run(|encoder| {
+            let gpu = self.matrix.gpu();
+            gpu.record(encoder, |commands| self.store.record_moves(commands, batch, later, children.nodes))?;
             self.record_partition(encoder, draft, batch, dropped)?;
             for Plane { pairs, parents, lighter, .. } in &mut self.store.planes {
                 if dropped > 0 {
@@ -250,7 +250,7 @@ impl Stepper {
                 .refill(&searched.nodes.iter().map(|&node| draft[node].bounds).collect::<Vec<_>>())?;
             extras = extras.bounds(&lists.bounds, &mut lists.child_bounds);
         }
-        gpu.submit(|encoder| {
+        gpu.run(|encoder| {
             for Plane { parents, lighter, children, .. } in self.store.planes.iter_mut().filter(|_| subtract)
             {
                 self.builder.record_children(encoder, &self.parent_splits, &*parents, &*lighter, children)?;
@@ -289,22 +289,30 @@ impl Stepper {
         let (ranges, sets, sums, weights, bounds) =
             (typed(ranges), typed::<u32>(sets), typed(sums), typed(weights), typed(bounds));
         let found = |(index, split): (usize, Split)| {
-            let words = match split.flags & Split::CATEGORICAL {
-                0 => 0,
-                _ => self
-                    .matrix
-                    .cuts()
-                    .map_or(0, |cuts| cuts.feature(split.feature as usize).len().div_ceil(32)),
-            };
-            Found {
+            let found = Found {
                 range: ranges[index],
                 split,
-                set: sets[split.categories as usize..][..words].to_vec(),
+                set: set_of(&self.matrix, &split, &sets)?.to_vec(),
                 child_sums: sums[index],
                 child_weights: weights[index],
                 child_bounds: bounds[index],
-            }
+            };
+            let [left, right] = found.child_sums;
+            (0..2).all(|i| left[i].checked_add(right[i]).is_some()).then_some(found)
         };
-        Ok(typed(splits).into_iter().enumerate().map(found).collect())
+        let found = typed(splits).into_iter().enumerate().map(found).collect::<Option<_>>();
+        found.ok_or(Error::DroppedWork { evidence: "a split came back that the search cannot have written" })
     }
+}
+
+/// The words of a split's set, which a numeric one has none of. `None` if the split does not fit the matrix.
+fn set_of<'a>(matrix: &BinMatrix, split: &Split, sets: &'a [u32]) -> Option<&'a [u32]> {
+    if split.is_none() {
+        return Some(&[]);
+    }
+    let &[first, end] = matrix.cut_ptrs().get(split.feature as usize..)?.first_chunk()?;
+    if split.flags & Split::CATEGORICAL != 0 {
+        return sets.get(split.categories as usize..)?.get(..(end - first).div_ceil(32) as usize);
+    }
+    (split.split_cond == -1 || (first..end).contains(&(split.split_cond as u32))).then_some(&[])
 }

@@ -18,6 +18,8 @@ use crate::{
 pub(super) struct Checked {
     kernel: Kernel<CustomParams>,
     depth: u64,
+    /// Of folding one item, as far as its text shows.
+    pub cost: u64,
 }
 
 impl Checked {
@@ -56,7 +58,7 @@ fn check_and_join(source: &str, rust: Item) -> Result<Checked> {
 
     let mut layouts = naga::proc::Layouter::default();
     layouts.update(module.to_ctx()).map_err(|error| at(span, error.to_string()))?;
-    let depth = custom_limits::check_module(&module, &layouts)?;
+    let (depth, statements) = custom_limits::check_module(&module, &layouts)?;
     let (name, stride) = (module.to_ctx().type_to_string(item), layouts[item].to_stride() as usize);
     if stride != size || !size.is_multiple_of(4) {
         let message = format!(
@@ -76,7 +78,7 @@ fn check_and_join(source: &str, rust: Item) -> Result<Checked> {
         Error::Shader { message, .. } => at(span, message),
         other => other,
     })?;
-    Ok(Checked { kernel, depth })
+    Ok(Checked { kernel, depth, cost: statements.max(size as u64 / 4) })
 }
 
 fn check(source: &str) -> Result<Module> {

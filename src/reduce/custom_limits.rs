@@ -32,8 +32,8 @@ pub(super) fn check_depth_on(gpu: &Gpu, depth: u64) -> Result<()> {
     Ok(())
 }
 
-/// Returns the depth of the deepest branch. `module` has been validated.
-pub(super) fn check_module(module: &Module, layouts: &Layouter) -> Result<u64> {
+/// Returns the depth of the deepest branch, and the statements of the longest function. `module` has been validated.
+pub(super) fn check_module(module: &Module, layouts: &Layouter) -> Result<(u64, u64)> {
     let size = |ty| u64::from(layouts[ty].size);
     let locals = module.functions.iter().flat_map(|(_, function)| function.local_variables.iter());
     let variables = locals
@@ -63,7 +63,8 @@ pub(super) fn check_module(module: &Module, layouts: &Layouter) -> Result<u64> {
         )?;
         functions.push(Extent { returns: false, ..extent });
     }
-    Ok(functions.iter().map(|extent| extent.depth).max().unwrap_or(0))
+    let most = |of: fn(&Extent) -> u64| functions.iter().map(of).max().unwrap_or(0);
+    Ok((most(|extent| extent.depth), most(|extent| extent.statements)))
 }
 
 /// The size of some code once its calls are inlined.

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     ElementType, ReduceOp, Result,
     element::lcm,
-    gpu::{Commands, Kernel, Span},
+    gpu::{Commands, Grid, Kernel, Span},
 };
 
 /// Up to this many bytes, one dispatch of the byte kernel beats three for edges and body.
@@ -19,7 +19,7 @@ const SHORT_FOLD_BYTES: u64 = 4096;
 #[derive(Clone)]
 pub(crate) enum DeviceFold {
     Builtin { element: ElementType, op: ReduceOp },
-    Custom { kernel: Kernel<CustomParams>, size: u64 },
+    Custom { kernel: Kernel<CustomParams>, size: u64, cost: u64 },
 }
 
 impl DeviceFold {
@@ -48,13 +48,13 @@ impl DeviceFold {
                     record_builtin(commands, kernel, dst, src, pass)?;
                 }
                 Self::Custom { .. } if pass.alone => {}
-                Self::Custom { ref kernel, size } => {
+                Self::Custom { ref kernel, size, cost } => {
                     let [(dst, dst_at), (src, src_at)] = [dst, src].map(|span| gpu.window(span, size));
                     commands.dispatch(
                         kernel,
                         CustomParams { dst_at, src_at, count: (len / size) as u32 },
                         &[("ringfold_dst", dst), ("ringfold_src", src)],
-                        (len / size).div_ceil(CUSTOM_WORKGROUP_SIZE),
+                        Grid::covering(len / size, CUSTOM_WORKGROUP_SIZE, cost),
                     )?;
                 }
             }
@@ -99,27 +99,31 @@ fn record_builtin(
                 alone: pass.alone.into(),
                 ranks: pass.ranks,
             };
-            let workgroups = threads.div_ceil(access.workgroup_size(&tuning).into());
-            commands.dispatch(&kernel(access), params, &[("dst", dst), ("src", src)], workgroups)?;
+            let thread_words = (end - start).div_ceil(4 * threads);
+            let grid = Grid::covering(threads, access.workgroup_size(&tuning), thread_words);
+            commands.dispatch(&kernel(access), params, &[("dst", dst), ("src", src)], grid)?;
         }
     }
     Ok(())
 }
 
-/// Copies bytes at any alignment, also within one buffer. What a buffer copy cannot do takes a
-/// shader, and then both spans need `STORAGE`.
-pub(crate) fn copy(commands: &mut Commands<'_>, dst: Span<'_>, src: Span<'_>) -> Result<()> {
-    let allowed = dst.buffer.usage().contains(BufferUsages::COPY_DST)
-        && src.buffer.usage().contains(BufferUsages::COPY_SRC);
-    if allowed && dst.is_whole_words() && src.is_whole_words() && dst.buffer != src.buffer {
-        commands.copy_words(dst, src);
-        return Ok(());
+/// Copies each pair's second span to its first, at any alignment, also within one buffer. No destination may overlap
+/// another span. What a buffer copy cannot do takes a shader, and then both spans need `STORAGE`.
+pub(crate) fn copy<'a>(
+    commands: &mut Commands<'_>,
+    pairs: impl IntoIterator<Item = (Span<'a>, Span<'a>)>,
+) -> Result<()> {
+    // The shaders come last, so that they share a pass.
+    let mut ragged = Vec::new();
+    for (dst, src) in pairs {
+        let allowed = dst.buffer.usage().contains(BufferUsages::COPY_DST)
+            && src.buffer.usage().contains(BufferUsages::COPY_SRC);
+        if allowed && dst.is_whole_words() && src.is_whole_words() && dst.buffer != src.buffer {
+            commands.copy_words(dst, src);
+        } else {
+            ragged.push((dst, src));
+        }
     }
-    DeviceFold::Builtin { element: ElementType::U8, op: ReduceOp::Local }.record(
-        commands,
-        dst,
-        src,
-        Pass::default(),
-        false,
-    )
+    let bytes = DeviceFold::Builtin { element: ElementType::U8, op: ReduceOp::Local };
+    ragged.into_iter().try_for_each(|(dst, src)| bytes.record(commands, dst, src, Pass::default(), false))
 }

@@ -16,7 +16,7 @@ params! {
 }
 
 /// As in `shaders/fold_custom.wgsl`.
-pub(super) const CUSTOM_WORKGROUP_SIZE: u64 = 64;
+pub(super) const CUSTOM_WORKGROUP_SIZE: u32 = 64;
 
 /// How a fold reaches memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

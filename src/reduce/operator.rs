@@ -78,7 +78,11 @@ impl<T> DeviceOp<T> {
             let (element, op) = check_builtin(&self.name, item)?;
             return Ok(DeviceFold::Builtin { element, op });
         };
-        Ok(DeviceFold::Custom { kernel: custom.compile_for(gpu)?, size: item.size() as u64 })
+        Ok(DeviceFold::Custom {
+            kernel: custom.compile_for(gpu)?,
+            size: item.size() as u64,
+            cost: custom.cost,
+        })
     }
 
     pub(crate) fn for_host(&self, item: Item) -> Result<HostFold> {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     DeviceBuffer, Error, Gpu, Result, ViewMut,
     error::{check_len, check_limit},
+    gpu::Grid,
 };
 
 /// As in `shaders/bin.wgsl`.
@@ -130,8 +131,9 @@ impl Binner {
             let params = BinParams { floats: floats.params, bins_at, len: len as u32, first_step };
             let kernel = kernels::bin(gpu.tuning(), 8 * size_of::<B>() as u32, floats.is_csr(), entries);
             let quads = if len == 0 { 0 } else { (len as u64 + u64::from(bins_at % 4)).div_ceil(4) };
-            let workgroups = quads.div_ceil(kernels::stream_block(gpu.tuning()).into());
-            commands.dispatch(&kernel, params, &[&own[..], &floats.bindings()].concat(), workgroups)
+            let quad_cost = 4 * (1 + kernels::search_turns(self.widest) + floats.search_turns);
+            let grid = Grid::covering(quads, kernels::stream_block(gpu.tuning()), quad_cost);
+            commands.dispatch(&kernel, params, &[&own[..], &floats.bindings()].concat(), grid)
         })
     }
 
@@ -146,7 +148,7 @@ impl Binner {
                 floats.for_each_batch(gpu, first..first + count, usize::MAX, |rows, batch| {
                     let bins =
                         page.view_mut((rows.start - first) * features..(rows.end - first) * features)?;
-                    gpu.submit(|encoder| self.record_any(encoder, batch, bins, false))
+                    gpu.run(|encoder| self.record_any(encoder, batch, bins, false))
                 })?;
                 Ok(Place::whole(page))
             },
@@ -161,7 +163,7 @@ impl Binner {
             let mut page = gpu.zeros::<u32>(row_ptrs[page_rows.end] - first)?;
             floats.for_each_batch(gpu, page_rows, usize::MAX, |rows, batch| {
                 let bins = page.view_mut(row_ptrs[rows.start] - first..row_ptrs[rows.end] - first)?;
-                gpu.submit(|encoder| self.record_any(encoder, batch, bins, true))
+                gpu.run(|encoder| self.record_any(encoder, batch, bins, true))
             })?;
             Ok(Place::whole(page))
         })

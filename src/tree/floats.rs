@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Error, Gpu, Result, View,
     error::{check_len, check_limit},
-    gpu::{Commands, Span, Table},
+    gpu::{Commands, Grid, Span, Table},
 };
 
 /// Host values go to the device this many at a time.
@@ -264,12 +264,12 @@ impl<'a> DeviceFloats<'a> {
             BoundFloats { params, search_turns: kernels::search_turns(longest), values, columns, row_ptrs };
         if bound.is_csr() && self.checked_from.is_none() {
             let bindings = [&bound.bindings()[..], &[("fault", gpu.fault_record())]].concat();
-            let workgroups = entries.div_ceil(gpu.tuning().workgroup_size).into();
+            let grid = Grid::covering(entries, gpu.tuning().workgroup_size, 2u32);
             commands.dispatch(
                 &kernels::check_columns(gpu.tuning()),
                 CheckParams { floats: params },
                 &bindings,
-                workgroups,
+                grid,
             )?;
         }
         Ok(bound)

@@ -6,7 +6,11 @@ use super::{
     kernels::{self, MeasureParams},
     matrix::PAIR_BYTES,
 };
-use crate::{DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut, error::check_limit, gpu::Span};
+use crate::{
+    DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut,
+    error::check_limit,
+    gpu::{Grid, Span},
+};
 
 /// As in `shaders/shared/scale.wgsl`.
 const ROW_PART_BITS: u32 = 20;
@@ -109,7 +113,7 @@ impl Gradients {
         mut all_reduce: impl FnMut(ViewMut<'_, u32>, ReduceOp) -> Result<()>,
     ) -> Result<()> {
         self.has_scale = false;
-        self.pairs.gpu().submit(|encoder| self.record_measure(encoder))?;
+        self.pairs.gpu().run(|encoder| self.record_measure(encoder))?;
         all_reduce(self.scale.view_mut(..2)?, ReduceOp::Max)?;
         all_reduce(self.scale.view_mut(2..)?, ReduceOp::Sum)?;
         self.has_scale = true;
@@ -135,7 +139,7 @@ impl Gradients {
                         rows_high,
                     },
                     &[("fault", gpu.fault_record()), ("gradients", pairs), ("scale", self.scale.span())],
-                    (count as u64).div_ceil(kernels::stream_block(gpu.tuning()).into()),
+                    Grid::covering(count as u64, kernels::stream_block(gpu.tuning()), 2u32),
                 )
             })
         })

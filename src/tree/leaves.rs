@@ -5,12 +5,12 @@ use bytemuck::Pod;
 use super::{
     NodeRange, RowSet,
     kernels::{self, LeavesParams},
-    plan::{self, Purpose, Tiling},
+    plan::{self, PlanScratch, Purpose, Tiling},
 };
 use crate::{
     Error, Gpu, Result, View, ViewMut,
     error::{check_len, check_limit},
-    gpu::{Scratch, check_disjoint},
+    gpu::check_disjoint,
 };
 
 /// Writes one value a node to that node's rows, in a buffer indexed by row id.
@@ -32,13 +32,13 @@ use crate::{
 #[derive(Debug)]
 pub struct Leaves {
     gpu: Gpu,
-    work: Scratch,
+    work: PlanScratch,
 }
 
 impl Leaves {
     /// The leaf kernels for `gpu`.
     pub fn new(gpu: &Gpu) -> Self {
-        Self { gpu: gpu.clone(), work: Scratch::default() }
+        Self { gpu: gpu.clone(), work: PlanScratch::default() }
     }
 
     /// Records `leaf_of_row[row] = ids[node]` for each node's rows.
@@ -119,7 +119,7 @@ impl Leaves {
                     ("per_row", per_row),
                 ];
                 let kernel = kernels::leaves(gpu.tuning(), rate.is_some());
-                commands.dispatch(&kernel, params, &bindings, plan.tiles.most_tiles.into())
+                commands.dispatch(&kernel, params, &bindings, plan.grid(1, 2))
             })
         })
     }

@@ -5,7 +5,7 @@ use std::{fmt, ops::Range, sync::Arc};
 use super::{
     Bin, BinLayout, Cuts,
     bins::{Geometry, fitting_rows, relative_row_ptrs},
-    kernels::{Packing, PageParams, Storage},
+    kernels::{Packing, PageParams, Storage, search_turns},
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result,
@@ -250,6 +250,11 @@ impl BinMatrix {
 
     pub(super) fn geometry(&self) -> &Geometry {
         &self.shared.geometry
+    }
+
+    /// The turns of a loop that finds a feature in a sparse row, or 0.
+    pub(super) fn search_turns(&self) -> u32 {
+        if self.geometry().is_sparse() { search_turns(self.geometry().columns) } else { 0 }
     }
 
     pub(super) fn cut_ptrs_window(&self) -> Span<'_> {

@@ -4,12 +4,12 @@ use super::{
     BinMatrix, NodeRange, NodeSplits, RowSet,
     kernels::{self, BlockParams, PartitionParams, StableWriteParams},
     nodes::Tables,
-    plan::{self, Purpose, Tiling},
+    plan::{self, PlanScratch, Purpose, Tiling},
 };
 use crate::{
     DeviceBuffer, Result, ViewMut,
     error::check_len,
-    gpu::{Commands, Scratch, Span, check_disjoint},
+    gpu::{Commands, Grid, Scratch, Span, check_disjoint},
 };
 
 /// As in `shaders/shared/stable.wgsl`: the threads that share a tile, its rows, and the tiles in a block.
@@ -42,7 +42,7 @@ const BLOCK_TILES: u64 = 256;
 pub struct Partitioner {
     matrix: BinMatrix,
     stable: bool,
-    work: Scratch,
+    work: PlanScratch,
     source: Scratch,
     masks: Scratch,
     tile_lefts: Scratch,
@@ -55,11 +55,11 @@ impl Partitioner {
     /// The kernel of one pass. Left rows fill a range from the front and right rows from the back, in no
     /// promised order.
     pub fn atomic(matrix: &BinMatrix) -> Self {
-        let [work, source, masks, tile_lefts, block_lefts] = Default::default();
+        let [source, masks, tile_lefts, block_lefts] = Default::default();
         Self {
             matrix: matrix.clone(),
             stable: false,
-            work,
+            work: PlanScratch::default(),
             source,
             masks,
             tile_lefts,
@@ -82,7 +82,7 @@ impl Partitioner {
         let (gpu, len) = (self.matrix.gpu().clone(), 2 * nodes.len());
         let mut children =
             self.children.take().filter(|kept| kept.len() >= len).map_or_else(|| gpu.zeros(len), Ok)?;
-        let outcome = gpu.submit(|encoder| self.record(encoder, rows, nodes, children.view_mut(..len)?));
+        let outcome = gpu.run(|encoder| self.record(encoder, rows, nodes, children.view_mut(..len)?));
         outcome.and(Ok(self.children.insert(children)))?.view(..len)?.to_vec()
     }
 
@@ -157,18 +157,19 @@ impl Partitioner {
             ("rows", ids),
             ("children", children),
         ];
-        let mut for_each_page = |kernel, bindings: &[_], workgroups| {
+        let mut for_each_page = |kernel, bindings: &[_], grid| {
             matrix.pages().try_for_each(|(page, bins)| {
                 let params = PartitionParams { page, plan: plan.tiles, categories_at, children_at };
-                commands.dispatch(&kernel, params, &[bindings, &bins].concat(), workgroups)
+                commands.dispatch(&kernel, params, &[bindings, &bins].concat(), grid)
             })
         };
         let (tiles, storage) = (u64::from(plan.tiles.most_tiles), matrix.storage());
+        let row_cost = 2 + u64::from(matrix.search_turns());
         if !self.stable {
             return for_each_page(
                 kernels::atomic_partition(tuning, storage, category_words > 0),
                 &bindings,
-                tiles,
+                plan.grid(1, row_cost),
             );
         }
 
@@ -180,12 +181,18 @@ impl Partitioner {
             ("tile_lefts", self.tile_lefts.reserve(gpu, what, 4 * words)?),
             ("block_lefts", self.block_lefts.reserve(gpu, what, 4 * blocks)?),
         ]);
-        let workgroups = (tiles * STABLE_TEAM_SIZE).div_ceil(tuning.stable_workgroup_size.into());
-        for_each_page(kernels::stable_decide(tuning, storage, category_words > 0), &bindings, workgroups)?;
+        let thread_cost = u64::from(STABLE_TILE_ROWS) / STABLE_TEAM_SIZE * row_cost;
+        let grid = Grid::covering(tiles * STABLE_TEAM_SIZE, tuning.stable_workgroup_size, thread_cost);
+        for_each_page(kernels::stable_decide(tuning, storage, category_words > 0), &bindings, grid)?;
         let params = BlockParams { blocks: blocks as u32 };
-        commands.dispatch(&kernels::stable_count(), params, &bindings, blocks)?;
-        commands.dispatch(&kernels::stable_sum(), params, &bindings, 1)?;
+        commands.dispatch(
+            &kernels::stable_count(),
+            params,
+            &bindings,
+            Grid::new(blocks, STABLE_TEAM_SIZE * BLOCK_TILES),
+        )?;
+        commands.dispatch(&kernels::stable_sum(), params, &bindings, Grid::ONE)?;
         let params = StableWriteParams { plan: plan.tiles, children_at };
-        commands.dispatch(&kernels::stable_write(tuning), params, &bindings, workgroups)
+        commands.dispatch(&kernels::stable_write(tuning), params, &bindings, grid)
     }
 }

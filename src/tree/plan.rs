@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Result,
     error::check_limit,
-    gpu::{Commands, Scratch, Span},
+    gpu::{Commands, Grid, Scratch, Span},
 };
 
 /// The most nodes in one call.
@@ -17,7 +17,10 @@ pub(super) const MAX_NODES: u64 = 1 << 20;
 pub(super) const MAX_TURNS: u64 = 60_000;
 
 /// `Work` in `shaders/shared/tiles.wgsl`.
-const WORK_BYTES: u64 = 52;
+const WORK_BYTES: u64 = 40;
+
+/// `Ordered` in `shaders/shared/overlaps.wgsl`.
+const ORDERED_BYTES: u64 = 12;
 
 pub(super) fn check_nodes(nodes: usize) -> Result<()> {
     check_limit("the number of nodes in one call", nodes as u64, MAX_NODES)
@@ -39,6 +42,25 @@ pub(super) enum Purpose<'a> {
 pub(super) struct Plan<'a> {
     pub work: Span<'a>,
     pub tiles: TileParams,
+    /// The length of the row set.
+    rows: u32,
+}
+
+impl Plan<'_> {
+    /// `groups` workgroups for each tile, of which each spends `row_cost` on a row.
+    pub(super) fn grid(&self, groups: u32, row_cost: u64) -> Grid {
+        let workgroups = u64::from(self.tiles.most_tiles) * u64::from(groups);
+        let total_cost = (u64::from(self.rows) * u64::from(groups)).saturating_mul(row_cost);
+        Grid::new(workgroups, u64::from(self.tiles.tile_rows) * row_cost)
+            .costing_at_most(total_cost + workgroups)
+    }
+}
+
+/// The memory in which plans are made.
+#[derive(Debug, Default)]
+pub(super) struct PlanScratch {
+    work: Scratch,
+    order: Scratch,
 }
 
 /// How a kernel wants nodes cut into tiles.
@@ -52,7 +74,7 @@ pub(super) struct Tiling {
 /// `rows` is the row set, and `tiling` that of the planned kernel. `trusted` ranges do not overlap.
 pub(super) fn record<'a>(
     commands: &mut Commands<'_>,
-    scratch: &'a mut Scratch,
+    scratch: &'a mut PlanScratch,
     ranges: Span<'_>,
     purpose: Purpose<'_>,
     rows: Span<'_>,
@@ -62,7 +84,10 @@ pub(super) fn record<'a>(
     let (gpu, lighter) = (commands.gpu, matches!(purpose, Purpose::Lighter(_)));
     let nodes = (ranges.len / size_of::<NodeRange>() as u64) >> u32::from(lighter);
     check_nodes(nodes as usize)?;
-    let work = scratch.reserve(gpu, "the plan for a batch of nodes in bytes", (nodes + 1) * WORK_BYTES)?;
+    let what = "the plan for a batch of nodes in bytes";
+    let work = scratch.work.reserve(gpu, what, (nodes + 1) * WORK_BYTES)?;
+    let order =
+        if trusted { work.part(0, 0) } else { scratch.order.reserve(gpu, what, nodes * ORDERED_BYTES)? };
     let (ranges, ranges_at) = gpu.window(ranges, size_of::<NodeRange>() as u64);
     let (splits, splits_at) = match purpose {
         Purpose::Rows => (work.part(0, 0), 0),
@@ -88,8 +113,13 @@ pub(super) fn record<'a>(
         may_overlap: (!trusted).into(),
         ..PlanParams::default()
     };
-    let mut bindings =
-        vec![("fault", gpu.fault_record()), ("work", work), ("ranges", ranges), ("splits", splits)];
+    let mut bindings = vec![
+        ("fault", gpu.fault_record()),
+        ("work", work),
+        ("order", order),
+        ("ranges", ranges),
+        ("splits", splits),
+    ];
     if let Purpose::Partition { matrix, children, category_words, .. } = purpose {
         let (children, children_at) = gpu.window(children, size_of::<NodeRange>() as u64);
         params = PlanParams {
@@ -101,6 +131,6 @@ pub(super) fn record<'a>(
         bindings.extend([("cut_ptrs", matrix.cut_ptrs_window()), ("children", children)]);
     }
     let kernel = kernels::plan(lighter, matches!(purpose, Purpose::Partition { .. }));
-    commands.dispatch(&kernel, params, &bindings, nodes.min(1))?;
-    Ok(Plan { work, tiles })
+    commands.dispatch(&kernel, params, &bindings, Grid::new(nodes.min(1), nodes))?;
+    Ok(Plan { work, tiles, rows: row_count })
 }

@@ -171,7 +171,7 @@ impl Predictor {
                 let runs = starts.iter().flat_map(|&start| std::iter::repeat_n(start, own.len()));
                 results.write(&runs.collect::<Vec<_>>())?;
             }
-            gpu.submit(|encoder| self.record(&gpu, encoder, batch.into(), output, (&mut results).into()))?;
+            gpu.run(|encoder| self.record(&gpu, encoder, batch.into(), output, (&mut results).into()))?;
             for (run, found) in all.chunks_mut(rows).zip(results.to_vec()?.chunks(own.len())) {
                 run[own.clone()].copy_from_slice(found);
             }

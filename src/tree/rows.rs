@@ -6,7 +6,11 @@ use super::{
     NodeRange,
     kernels::{self, ResetParams, SampleParams},
 };
-use crate::{DeviceBuffer, Error, Gpu, Result, error::reserve, gpu::Span};
+use crate::{
+    DeviceBuffer, Error, Gpu, Result,
+    error::reserve,
+    gpu::{Grid, Span},
+};
 
 const SIZE: &str = "the size of a row set in bytes";
 
@@ -35,7 +39,7 @@ impl RowSet {
     pub fn new(gpu: &Gpu, rows: usize) -> Result<Self> {
         gpu.check_binding(SIZE, (rows as u64).saturating_mul(4))?;
         let mut this = Self { ids: gpu.zeros(rows)?, greatest: (rows as u32).checked_sub(1) };
-        gpu.submit(|encoder| this.record_reset(encoder))?;
+        gpu.run(|encoder| this.record_reset(encoder))?;
         Ok(this)
     }
 
@@ -87,9 +91,9 @@ impl RowSet {
     pub fn record_reset(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (gpu, len) = (self.ids.gpu(), self.ids.len());
         let (kernel, params) = (kernels::reset_rows(gpu.tuning()), ResetParams { rows: len as u32 });
-        let workgroups = (len as u64).div_ceil(kernels::stream_block(gpu.tuning()).into());
+        let grid = Grid::covering(len as u64, kernels::stream_block(gpu.tuning()), 1u32);
         gpu.record(encoder, |commands| {
-            commands.dispatch(&kernel, params, &[("rows", self.ids.span())], workgroups)
+            commands.dispatch(&kernel, params, &[("rows", self.ids.span())], grid)
         })?;
         // Distinct ids reach at least this far, so it stays true whether or not the encoder is submitted.
         self.greatest = self.greatest.map(|_| len as u32 - 1);
@@ -118,8 +122,8 @@ impl RowSet {
         gpu.record(encoder, |commands| {
             commands.clear_words(root.span());
             let bindings = [("rows", self.ids.span()), ("root", root.span())];
-            let workgroups = rows.div_ceil(32 * gpu.tuning().workgroup_size).into();
-            commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, workgroups)
+            let grid = Grid::covering(rows, 32 * gpu.tuning().workgroup_size, 1u32);
+            commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, grid)
         })
     }
 

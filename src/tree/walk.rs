@@ -11,8 +11,11 @@ use super::{
 };
 use crate::{
     Result,
-    gpu::{Commands, Span},
+    gpu::{Commands, Grid, Span},
 };
+
+/// A shorter run of trees would not repay loading and storing the margins.
+const FEW_TURNS: u64 = 512;
 
 /// The rows that a [`Predictor`](super::Predictor) records a walk over: [`DeviceFloats`], or a `&`[`BinMatrix`].
 #[derive(Clone, Copy, Debug)]
@@ -49,26 +52,30 @@ pub(super) struct Trees<'a> {
 }
 
 impl Rows<'_> {
-    /// Adds every tree to `margins`, in as few dispatches as keep a thread within `MAX_TURNS`.
+    fn search_turns(&self) -> u32 {
+        match self {
+            Self::Floats(floats) => floats.search_turns,
+            Self::Bins(matrix) => matrix.search_turns(),
+        }
+    }
+
+    /// Adds every tree to `margins`, a run of them at a time. A run keeps a thread within `MAX_TURNS`, and is short
+    /// enough that one dispatch can take all the rows, or plenty of them.
     pub(super) fn add(
         &self,
         commands: &mut Commands<'_>,
         trees: &Trees<'_>,
         margins: Span<'_>,
     ) -> Result<()> {
-        let search_turns = match self {
-            Self::Floats(floats) => floats.search_turns,
-            Self::Bins(matrix) if matrix.geometry().is_sparse() => {
-                kernels::search_turns(matrix.geometry().columns)
-            }
-            Self::Bins(_) => 0,
-        };
+        let threads = (margins.len / 4).max(1);
+        let most_turns =
+            (u64::from(commands.gpu.tuning().dispatch_cost) / threads).clamp(FEW_TURNS, MAX_TURNS);
         let (mut first, mut turns) = (0, 0);
         for (tree, cost) in trees.costs.iter().enumerate() {
-            turns += cost.turns(search_turns);
-            if turns > MAX_TURNS {
+            turns += cost.turns(self.search_turns());
+            if turns > most_turns && tree > first {
                 self.walk(commands, trees, first..tree, false, margins)?;
-                (first, turns) = (tree, cost.turns(search_turns));
+                (first, turns) = (tree, cost.turns(self.search_turns()));
             }
         }
         self.walk(commands, trees, first..trees.costs.len(), false, margins)
@@ -86,7 +93,8 @@ impl Rows<'_> {
         let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
         let (first_tree, end_tree, categories) = (run.start as u32, run.end as u32, trees.sets.len > 0);
         let shared = [("fault", gpu.fault_record()), ("nodes", trees.nodes), ("sets", trees.sets)];
-        let workgroups = |rows: u32| rows.div_ceil(tuning.workgroup_size).into();
+        let turns: u64 = trees.costs[run].iter().map(|cost| cost.turns(self.search_turns())).sum();
+        let grid = |rows: u32| Grid::covering(rows, tuning.workgroup_size, turns);
         match self {
             Self::Floats(floats) => {
                 let (results, results_at) = gpu.window(results, 4);
@@ -94,7 +102,7 @@ impl Rows<'_> {
                     &kernels::predict_floats(tuning, floats.is_csr(), leaves, categories),
                     PredictFloatsParams { floats: floats.params, first_tree, end_tree, results_at },
                     &[&shared[..], &floats.bindings(), &[("results", results)]].concat(),
-                    workgroups(floats.params.rows),
+                    grid(floats.params.rows),
                 )
             }
             Self::Bins(matrix) => matrix.pages().try_for_each(|(page, bins)| {
@@ -105,7 +113,7 @@ impl Rows<'_> {
                     PredictBinsParams { page, first_tree, end_tree, results_at },
                     &[&shared[..], &bins, &[("cut_ptrs", matrix.cut_ptrs_window()), ("results", results)]]
                         .concat(),
-                    workgroups(page.rows),
+                    grid(page.rows),
                 )
             }),
         }

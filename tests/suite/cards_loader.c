@@ -1,5 +1,6 @@
 // Stands in for the Vulkan loader at the path LOADER, and shows its adapters as NVIDIA's discrete cards. BUSES has
-// a digit for each: its PCI bus, which is in its name too.
+// a digit for each: its PCI bus, which is in its name too, and is the first byte of its UUID. With IN_DOMAINS set, the
+// digit is its PCI domain, and its bus is 0.
 
 #include <dlfcn.h>
 #include <stdint.h>
@@ -12,7 +13,7 @@ typedef struct Link { uint32_t type; struct Link *next; } Link;
 typedef struct { uint32_t api, driver, vendor, device, type; char name[256]; } Properties;
 typedef struct { char name[256]; uint32_t version; } Extension;
 
-enum { PCI_BUS_INFO = 1000212000, DISCRETE_GPU = 2 };
+enum { PCI_BUS_INFO = 1000212000, ID_PROPERTIES = 1000071004, DISCRETE_GPU = 2 };
 
 static int (*real_enumerate)(void *, uint32_t *, void **);
 static int (*real_extensions)(void *, const char *, uint32_t *, Extension *);
@@ -54,7 +55,10 @@ static void properties2(void *adapter, Link *first) {
     real_properties2(adapter, first);
     disguise(adapter, (Properties *)(first + 1));
     for (Link *link = first; link; link = link->next) {
-        if (link->type == PCI_BUS_INFO) memcpy(link + 1, (uint32_t[]){0, bus(adapter), 0, 0}, 16);
+        uint32_t address[4] = {0};
+        address[getenv("IN_DOMAINS") ? 0 : 1] = bus(adapter);
+        if (link->type == PCI_BUS_INFO) memcpy(link + 1, address, 16);
+        if (link->type == ID_PROPERTIES) memcpy(link + 1, (uint8_t[16]){bus(adapter), 0xab, [15] = 0xcd}, 16);
     }
 }
 

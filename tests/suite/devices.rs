@@ -1,4 +1,4 @@
-//! Devices that are too weak, hang or lose work, and hosts that are short of memory.
+//! Devices that are too weak or hang, and hosts that are short of memory.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -10,58 +10,12 @@ use std::{
 };
 
 use ringfold::{
-    Error, Gpu, ReduceOp, Result,
+    Error, Gpu, ReduceOp,
     oracle::plain_kernel::PlainKernel,
     wgpu::{self, BufferUsages},
 };
 
 use crate::support::*;
-
-/// The scenario "sums until work is lost": every result is right, until one is an error.
-pub fn sums_until_work_is_lost() -> Result<String> {
-    let gpu = fresh_gpu();
-    job().run_threads(2, |comm| {
-        let mut device = comm.device(&gpu);
-        for call in 1..50 {
-            let mut data = gpu.upload(&[call; 3])?;
-            device.all_reduce(&mut data, ReduceOp::Sum)?;
-            assert_eq!(data.to_vec()?, [2 * call; 3]);
-        }
-        Ok(())
-    })?;
-    Ok("ok".into())
-}
-
-/// The scenario "reads until work is lost".
-pub fn reads_until_work_is_lost() -> Result<String> {
-    let gpu = fresh_gpu();
-    gpu.synchronize()?;
-    for value in 1..50 {
-        assert_eq!(gpu.upload(&[value])?.to_vec()?, [value]);
-    }
-    Ok("ok".into())
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_driver_that_drops_work_is_an_error() {
-    let loader = crate::loaders::Loader::build("dropping");
-    for scenario in ["sums until work is lost", "reads until work is lost"] {
-        for (variable, after, expected) in [
-            ("DROP_DISPATCHES_AFTER", "0", "does not run compute shaders"),
-            ("DROP_COPIES_AFTER", "20", "did not reach its end"),
-            ("DROP_COPIES_AFTER", "21", "did not reach its end"),
-            ("DROP_COPIES_AFTER", "100000", "ok"),
-        ] {
-            let mut command = crate::processes::this_binary();
-            command.env("LD_LIBRARY_PATH", &loader.library_path).env(variable, after);
-            crate::processes::expect_all(
-                [&mut crate::processes::Process::spawn(&mut command, scenario)],
-                expected,
-            );
-        }
-    }
-}
 
 #[test]
 fn dropping_a_gpu_after_a_timeout_does_not_wait_for_the_shader() {

@@ -244,3 +244,23 @@ fn histograms_may_start_at_any_value_of_their_buffers() {
         assert!(best.eq(splits.to_vec().unwrap()));
     }
 }
+
+/// Each width has its own variant or its own runs of columns, and a driver must compile them all.
+#[test]
+fn every_width_up_to_130_features_is_summed() -> Result<()> {
+    let gpu = every_path()[0];
+    for features in 1..=130 {
+        let scene = Scene::new(3, &vec![5; features], 0, features as u64);
+        let (rows, pairs) = (RowSet::new(gpu, scene.rows)?, scene.gradients());
+        let mut gradients = Gradients::new(gpu.upload(&pairs)?)?;
+        let mut builder = HistogramBuilder::new(&scene.upload(gpu, Layout::Dense, 8)?)?;
+        let (root, mut sums) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
+        gpu.submit(|encoder| {
+            gradients.record_local_scale(encoder)?;
+            builder.record(encoder, &rows, &gradients, &root, &mut sums)
+        })?;
+        let expected = scene.histograms(&[0, 1, 2], &[rows.root()], &pairs, gradients.units()?);
+        assert!(sums.to_vec()? == expected, "{features} features");
+    }
+    Ok(())
+}

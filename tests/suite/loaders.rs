@@ -1,8 +1,20 @@
 //! Stand-ins for the Vulkan loader, which play drivers and machines that are not here.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{ffi::CStr, fs, path::PathBuf, process::Command, sync::atomic::AtomicU32};
 
-use crate::support::gpu;
+use crate::{
+    processes::{Process, this_binary},
+    support::gpu,
+};
+
+/// In a process that runs on a stand-in, one of that's counters.
+pub fn counter(name: &CStr) -> &'static AtomicU32 {
+    // SAFETY: a stand-in is never unloaded, and all that it exports besides functions is `atomic_uint`.
+    unsafe {
+        let loader = libc::dlopen(c"libvulkan.so.1".as_ptr(), libc::RTLD_NOW);
+        libc::dlsym(loader, name.as_ptr()).cast::<AtomicU32>().as_ref().unwrap()
+    }
+}
 
 pub struct Loader {
     /// It is removed when this is dropped.
@@ -40,6 +52,15 @@ impl Loader {
         let library_path =
             format!("{}:{}", folder.display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
         Self { folder, library_path: library_path.trim_end_matches(':').into() }
+    }
+
+    /// What a scenario of one process reports on this stand-in.
+    pub fn outcome(&self, scenario: &str, variables: &[(&str, &str)]) -> String {
+        let mut command = this_binary();
+        command.env("LD_LIBRARY_PATH", &self.library_path).envs(variables.iter().copied());
+        Process::spawn(&mut command, scenario)
+            .outcome()
+            .unwrap_or_else(|| panic!("{scenario} did not report"))
     }
 }
 

@@ -35,6 +35,8 @@ mod cuts;
 mod devices;
 #[cfg(target_os = "linux")]
 mod discrete;
+#[cfg(target_os = "linux")]
+mod dropped;
 mod failures;
 mod float_scenes;
 mod groups;
@@ -51,6 +53,8 @@ mod narrow;
 #[cfg(target_os = "linux")]
 mod networks;
 mod numerics;
+#[cfg(target_os = "linux")]
+mod opening;
 mod operators;
 mod partition;
 mod pending;
@@ -71,5 +75,6 @@ mod support;
 mod tables;
 mod tcp;
 mod tuning;
+mod watchdog;
 mod wire;
 mod worker;

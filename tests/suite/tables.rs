@@ -1,5 +1,7 @@
 //! From real floats to a forest, with the `boost` example's code, against XGBoost's answers.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use ringfold::{
     Communicator, Gpu, Result,
     tree::{BinMatrix, Cuts, Floats, Forest, Node, Predictor, Tree},
@@ -15,13 +17,14 @@ use crate::{
     table::{self, Rows},
 };
 
-const TABLES: [&str; 7] = [
+pub const TABLES: [&str; 8] = [
     "flights-logistic",
     "flights-categories",
     "flights-monotone",
     "flights-leafwise",
     "flights-deep",
     "flights-csr",
+    "flights-wide",
     "penguins-classes",
 ];
 
@@ -42,6 +45,21 @@ pub struct Trained {
     /// The cuts, the trees and all margins.
     pub bits: Vec<u8>,
     losses: [f64; 2],
+}
+
+/// How far the losses in training and in validation may be from XGBoost's.
+const ON_XGBOOSTS_CUTS: [f64; 2] = [1e-4, 3e-3];
+
+impl Trained {
+    fn assert_losses(&self, name: &str, case: &Case, tolerances: [f64; 2]) {
+        for (part, key) in ["loss", "valid_loss"].into_iter().enumerate() {
+            let (loss, expected) = (self.losses[part], case.setting::<f64>(key).unwrap().unwrap());
+            assert!(
+                (loss / expected - 1.0).abs() < tolerances[part],
+                "{name}: {key} {loss} against {expected}"
+            );
+        }
+    }
 }
 
 pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case, way: Way) -> Result<Trained> {
@@ -78,7 +96,7 @@ pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case, way: Way) -> Result<Tr
     Ok(Trained { forest: booster.forest, bits, losses })
 }
 
-fn train_on(ranks: usize, case: &Case, way: Way) -> Vec<Trained> {
+pub fn train_on(ranks: usize, case: &Case, way: Way) -> Vec<Trained> {
     job().run_threads(ranks, |comm| train(comm, gpu_of(comm.rank() % 2), case, way)).unwrap()
 }
 
@@ -94,17 +112,21 @@ fn a_table_with_no_rows_is_refused() {
 fn losses_are_xgboosts() {
     for name in TABLES {
         let case = read(name);
-        for (way, tolerances) in [(Way::GivenCuts, [1e-4, 3e-3]), (Way::OwnCuts, [0.03; 2])] {
-            let losses = train_on(2, &case, way)[0].losses;
-            for (part, key) in ["loss", "valid_loss"].into_iter().enumerate() {
-                let expected: f64 = case.setting(key).unwrap().unwrap();
-                assert!(
-                    (losses[part] / expected - 1.0).abs() < tolerances[part],
-                    "{name}: {key} {losses:?} against {expected}"
-                );
-            }
+        for (way, tolerances) in [(Way::GivenCuts, ON_XGBOOSTS_CUTS), (Way::OwnCuts, [0.03; 2])] {
+            train_on(2, &case, way)[0].assert_losses(name, &case, tolerances);
         }
     }
+}
+
+/// A hash of the model, which is the same on 1 rank and on 4, and reaches XGBoost's losses.
+pub fn checked_bits(name: &str, gpu_of: impl Fn(usize) -> &'static Gpu + Sync) -> u64 {
+    let case = read(name);
+    let train_on =
+        |ranks| job().run_threads(ranks, |comm| train(comm, gpu_of(comm.rank()), &case, Way::GivenCuts));
+    let all: Vec<_> = [1, 4].into_iter().flat_map(|ranks| train_on(ranks).unwrap()).collect();
+    all[0].assert_losses(name, &case, ON_XGBOOSTS_CUTS);
+    assert!(all.iter().all(|trained| trained.bits == all[0].bits), "{name}");
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(&all[0].bits)
 }
 
 #[test]

@@ -12,7 +12,7 @@ use ringfold::{
 };
 
 use crate::{
-    cases, collectives, devices, failures,
+    cases, collectives, failures,
     processes::{Process, expect_all, this_binary},
     stalls,
     support::*,
@@ -146,8 +146,18 @@ fn run(scenario: &str) -> Result<String> {
         "scattered" => stalls::impatient(std::env::var("OMPI_COMM_WORLD_RANK").unwrap().parse().unwrap()),
         "200 jobs, some late" => return many_jobs(25),
         "200 jobs, all late" => return many_jobs(1),
-        "sums until work is lost" => return devices::sums_until_work_is_lost(),
-        "reads until work is lost" => return devices::reads_until_work_is_lost(),
+        "wait" => return gpu().synchronize().map(|()| "ok".into()),
+        "wide table" => return Ok(tables::checked_bits("flights-wide", gpu_of).to_string()),
+        #[cfg(target_os = "linux")]
+        "drop each" => return crate::dropped::drop_each(),
+        #[cfg(target_os = "linux")]
+        "discrete tables" => return crate::discrete::tables(),
+        #[cfg(target_os = "linux")]
+        "long predictions" => return crate::watchdog::on_a_discrete_gpu::long_predictions(),
+        #[cfg(target_os = "linux")]
+        "many arrays" => return crate::watchdog::on_a_discrete_gpu::many_arrays(),
+        #[cfg(target_os = "linux")]
+        "open and close" => return crate::opening::open_and_close(),
         _ => ringfold::Job::new(),
     };
     let comm = job.join()?;

@@ -39,7 +39,11 @@ impl Card {
 
     /// One card shows up once for each driver file.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        if self.is_software() { self == other } else { self.address.is_some() && self.address == other.address }
+        if self.is_software() {
+            self == other
+        } else {
+            self.address.is_some() && self.address == other.address
+        }
     }
 }
 
@@ -62,7 +66,9 @@ fn ask_vulkan(adapter: &wgpu::Adapter) -> Option<(Option<PciAddress>, Option<u12
     }
     // SAFETY: the device is this instance's, both have Vulkan 1.1, and the device supports each struct of the chain.
     unsafe {
-        instance.raw_instance().get_physical_device_properties2(adapter.raw_physical_device(), &mut properties);
+        instance
+            .raw_instance()
+            .get_physical_device_properties2(adapter.raw_physical_device(), &mut properties);
     }
     let address = [bus.pci_domain, bus.pci_bus, bus.pci_device, bus.pci_function];
     Some(((address != [0; 4]).then_some(PciAddress(address)), Some(u128::from_be_bytes(ids.device_uuid))))

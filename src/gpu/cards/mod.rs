@@ -60,7 +60,9 @@ impl Cards {
         let Some(best) = named.iter().map(|&at| &adapters[at]).min_by_key(|card| card.tier()) else {
             return Err(no_adapter(adapters, &machine.name, wishes));
         };
-        for at in named.into_iter().chain(unnamed).filter(|&at| adapters[at].info.backend == best.info.backend) {
+        for at in
+            named.into_iter().chain(unnamed).filter(|&at| adapters[at].info.backend == best.info.backend)
+        {
             if !machine.all.iter().any(|&other| adapters[at].is_same(&adapters[other])) {
                 machine.all.push(at);
             }
@@ -71,7 +73,11 @@ impl Cards {
         machine.all.sort_by_key(|&at| (adapters[at].tier(), adapters[at].address, at));
 
         let from_variable = || Some(("RINGFOLD_DEVICES", wishes.variable("RINGFOLD_DEVICES")?));
-        let turns = match wishes.devices.map(|list| ("the device list", list.to_owned())).or_else(from_variable) {
+        let turns = match wishes
+            .devices
+            .map(|list| ("the device list", list.to_owned()))
+            .or_else(from_variable)
+        {
             Some((source, list)) => {
                 machine.listed(&list).map_err(|problem| format!("{source} is {list:?}, but {problem}"))
             }
@@ -123,7 +129,9 @@ impl Machine<'_> {
         if cards.is_empty() {
             let software = named().find(|&at| self.adapters[at].is_software());
             return software.map(|at| Some(vec![at])).ok_or_else(|| {
-                format!("{list}, which leaves this job no GPU, and there is no software driver to use; unset it")
+                format!(
+                    "{list}, which leaves this job no GPU, and there is no software driver to use; unset it"
+                )
             });
         }
         let place = |&card: &&Card| named().find(|&at| std::ptr::eq(&self.adapters[at], card));

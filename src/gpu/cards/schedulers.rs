@@ -65,8 +65,9 @@ impl List {
             Ok(index) => cards.get(index).copied().ok_or_else(|| {
                 format!("{self}, but its index {index} is not among the {} such cards here", cards.len())
             }),
-            Err(_) => by_uuid(cards, entry)
-                .ok_or_else(|| format!("{self}, but {entry:?} is not the index or the UUID of one card here")),
+            Err(_) => by_uuid(cards, entry).ok_or_else(|| {
+                format!("{self}, but {entry:?} is not the index or the UUID of one card here")
+            }),
         };
         let chosen = self.entries().map(find).collect::<Result<Vec<_>, _>>()?;
         let has_indices = self.entries().any(|entry| entry.parse::<usize>().is_ok());
@@ -86,7 +87,8 @@ impl List {
 fn by_uuid<'a>(cards: &[&'a Card], entry: &str) -> Option<&'a Card> {
     let digits = entry.to_lowercase().strip_prefix("gpu-")?.replace('-', "");
     let mut found = cards.iter().filter(|card| {
-        card.info.vendor == NVIDIA && card.uuid.is_some_and(|uuid| format!("{uuid:032x}").starts_with(&digits))
+        card.info.vendor == NVIDIA
+            && card.uuid.is_some_and(|uuid| format!("{uuid:032x}").starts_with(&digits))
     });
     found.next().copied().filter(|_| !digits.is_empty() && found.next().is_none())
 }
@@ -165,7 +167,9 @@ pub(super) fn allotment<'a>(gpus: &[&'a Card], wishes: &Wishes<'_>) -> Result<Al
         // An empty list hides its own vendor's cards. CUDA's is the usual way to ask for no GPU at all.
         let best = gpus.iter().map(|card| card.tier()).min();
         let is_left = |card: &&Card| {
-            list.variable != CUDA && Some(card.tier()) == best && lists_for(card.info.vendor, gpus, wishes).is_empty()
+            list.variable != CUDA
+                && Some(card.tier()) == best
+                && lists_for(card.info.vendor, gpus, wishes).is_empty()
         };
         let left: Vec<_> = gpus.iter().copied().filter(is_left).collect();
         return match SLURM.into_iter().find_map(read) {

@@ -13,7 +13,12 @@ use super::{
 fn adapter(name: &str, vendor: u32, kind: DeviceType, backend: Backend, bus: u8) -> Card {
     let on_vulkan = backend == Vulkan && kind != Cpu;
     Card {
-        info: AdapterInfo { name: name.into(), vendor, device: name.len() as u32, ..AdapterInfo::new(kind, backend) },
+        info: AdapterInfo {
+            name: name.into(),
+            vendor,
+            device: name.len() as u32,
+            ..AdapterInfo::new(kind, backend)
+        },
         address: on_vulkan.then_some(PciAddress([0, bus.into(), 0, 0])),
         uuid: on_vulkan.then_some((0xaa00 + u128::from(bus)) << 112 | 0x1234),
     }
@@ -81,19 +86,25 @@ fn mixed_models() -> Vec<Card> {
     mixed
 }
 
-const ALL_OF_SLURMS: &str = "CUDA_VISIBLE_DEVICES=0;ROCR_VISIBLE_DEVICES=0;ZE_AFFINITY_MASK=0;SLURM_JOB_GPUS=3";
+const ALL_OF_SLURMS: &str =
+    "CUDA_VISIBLE_DEVICES=0;ROCR_VISIBLE_DEVICES=0;ZE_AFFINITY_MASK=0;SLURM_JOB_GPUS=3";
 
 #[test]
 fn a_schedulers_list_is_followed_where_that_is_certain() {
     let both_vendors = [cards_of(NVIDIA, 1), vec![adapter("Radeon", AMD, DiscreteGpu, Vulkan, 9)]].concat();
-    let windows = vec![adapter("Card", NVIDIA, DiscreteGpu, Vulkan, 3), adapter("WARP", 0x1414, Cpu, Dx12, 0)];
+    let windows =
+        vec![adapter("Card", NVIDIA, DiscreteGpu, Vulkan, 3), adapter("WARP", 0x1414, Cpu, Dx12, 0)];
     for (adapters, variables, turns) in [
         (machine(), "CUDA_VISIBLE_DEVICES=2,0", vec![4, 3]),
         (machine(), "CUDA_VISIBLE_DEVICES= 2 , 0,-1,1", vec![4, 3]),
         (machine(), "CUDA_VISIBLE_DEVICES=1;SLURM_STEP_GPUS=5", vec![2]),
         (mixed_models(), "CUDA_VISIBLE_DEVICES=1;CUDA_DEVICE_ORDER=PCI_BUS_ID", vec![2]),
         (mixed_models(), "CUDA_VISIBLE_DEVICES=0,1,2", vec![3, 2, 4]),
-        (mixed_models(), "CUDA_VISIBLE_DEVICES=GPU-aa800000-0000-0000-0000-000000001234,gpu-AA03", vec![4, 3]),
+        (
+            mixed_models(),
+            "CUDA_VISIBLE_DEVICES=GPU-aa800000-0000-0000-0000-000000001234,gpu-AA03",
+            vec![4, 3],
+        ),
         (cards_of(AMD, 2), "ROCR_VISIBLE_DEVICES=0,1;HIP_VISIBLE_DEVICES=0,1", vec![2, 3]),
         (cards_of(AMD, 1), "CUDA_VISIBLE_DEVICES=0", vec![2]),
         (cards_of(AMD, 1), "CUDA_VISIBLE_DEVICES=;HIP_VISIBLE_DEVICES=0", vec![2]),

@@ -11,12 +11,12 @@ use self::{inputs::Inputs, slices::Slices, windows::Windows};
 use super::{
     BinMatrix, Gradients, NodeRange, RowSet, Split,
     kernels::{self, SubtractParams},
-    plan::{self, MAX_NODES, Purpose},
+    plan::{self, MAX_NODES, PlanScratch, Purpose},
 };
 use crate::{
     Result, View, ViewMut,
     error::{check_len, check_limit},
-    gpu::{Scratch, Span, check_disjoint},
+    gpu::{Grid, Span, check_disjoint},
 };
 
 /// Builds the histograms of many nodes a call, as exact `i64` sums in one contiguous buffer.
@@ -46,7 +46,7 @@ use crate::{
 #[derive(Debug)]
 pub struct HistogramBuilder {
     matrix: BinMatrix,
-    work: Scratch,
+    work: PlanScratch,
     method: Method,
     /// The ranges are known not to overlap.
     trusted: bool,
@@ -78,7 +78,7 @@ impl HistogramBuilder {
             Some(slices) => Method::Slices(slices),
             None => Method::Windows(Windows::new(matrix)?),
         };
-        Ok(Self { matrix: matrix.clone(), work: Scratch::default(), method, trusted: false })
+        Ok(Self { matrix: matrix.clone(), work: PlanScratch::default(), method, trusted: false })
     }
 
     /// For ranges that come only from the partitioner, and so need no search for overlaps.
@@ -199,7 +199,7 @@ impl HistogramBuilder {
                     &kernels::subtract(gpu.tuning(), aligned),
                     params,
                     &bindings,
-                    count * node_blocks,
+                    Grid::new(count * node_blocks, 4 * kernels::stream_block(gpu.tuning())),
                 )
             })
         })

@@ -4,7 +4,7 @@ use super::inputs::{ENTRY_BYTES, Inputs};
 use crate::{
     Result,
     element::lcm,
-    gpu::{Commands, Scratch},
+    gpu::{Commands, Grid, Scratch},
     tree::{
         BinMatrix,
         kernels::{self, MergeParams, SliceParams},
@@ -77,7 +77,8 @@ impl Slices {
             self.histograms.reserve(gpu, "the slices in bytes", (batch + spans - 1) * node_bytes)?;
         let owners = self.owners.reserve(gpu, "the slices' owners in bytes", 4 * (spans + 1))?;
         let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.run_quads);
-        let workgroups = (spans * self.runs).div_ceil(tuning.slice_workgroup_size.into());
+        let thread_cells = rows.div_ceil(spans).min(self.pass_rows) * inputs.matrix.geometry().columns as u64;
+        let grid = Grid::covering(spans * self.runs, tuning.slice_workgroup_size, thread_cells / self.runs);
 
         for first_node in (0..nodes).step_by(batch as usize) {
             let count = batch.min(nodes - first_node);
@@ -100,13 +101,13 @@ impl Slices {
                         end_span_row: (first_span_row + self.pass_rows) as u32,
                         gradients_at,
                     };
-                    commands.dispatch(&kernel, params, &[&read[..], &written].concat(), workgroups)?;
+                    commands.dispatch(&kernel, params, &[&read[..], &written].concat(), grid)?;
                 }
             }
             if spans > 1 {
                 let params = MergeParams { nodes: count as u32, entries: bins + 1, spans: spans as u32 };
-                let workgroups = (bins + 1).div_ceil(tuning.workgroup_size);
-                commands.dispatch(&kernels::merge_slices(tuning), params, &written, workgroups.into())?;
+                let grid = Grid::covering(bins + 1, tuning.workgroup_size, spans);
+                commands.dispatch(&kernels::merge_slices(tuning), params, &written, grid)?;
             }
             let sums = histograms.part(0, count * node_bytes);
             commands.copy_words(inputs.output.part(first_node * node_bytes, sums.len), sums);

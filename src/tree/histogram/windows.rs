@@ -37,6 +37,8 @@ pub(super) struct Windows {
     groups: DeviceBuffer<Group>,
     /// What keeps a thread within `MAX_TURNS`.
     most_tile_rows: u32,
+    /// The cells that the widest group takes of a row, or in CSR of a typical one.
+    row_cost: u64,
 }
 
 /// The threads that share a CSR row: enough for a typical one, and for the longest within `MAX_TURNS`.
@@ -92,7 +94,9 @@ impl Windows {
             let row_turns = matrix.geometry().columns.div_ceil(4 * quads as usize) as u64 + 2;
             (MAX_TURNS / row_turns) as u32 * (gpu.tuning().window_workgroup_size / quads)
         });
-        Ok(Self { groups: gpu.upload(&groups)?, most_tile_rows })
+        let widest = groups.iter().map(|group| 4 * group.quads as usize).max().unwrap_or(0);
+        let typical = matrix.geometry().entries.map_or(0, |entries| entries / matrix.rows().max(1));
+        Ok(Self { groups: gpu.upload(&groups)?, most_tile_rows, row_cost: widest.max(typical) as u64 })
     }
 
     pub(super) fn tiling(&self, tuning: &Tuning, rows: u64) -> Tiling {
@@ -108,8 +112,12 @@ impl Windows {
         commands.clear_words(inputs.output);
         inputs.pages().try_for_each(|(page, gradients_at, read)| {
             let params = WindowParams { page, plan, groups, bins, gradients_at, histograms_at };
-            let workgroups = u64::from(plan.most_tiles) * u64::from(groups);
-            commands.dispatch(&kernel, params, &[&read[..], &own].concat(), workgroups)
+            commands.dispatch(
+                &kernel,
+                params,
+                &[&read[..], &own].concat(),
+                inputs.plan.grid(groups, self.row_cost),
+            )
         })
     }
 }

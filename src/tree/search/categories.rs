@@ -15,12 +15,13 @@ pub(super) struct Categories {
     pub table: DeviceBuffer<[[u32; 2]; 3]>,
     pub bins: u32,
     pub words: u32,
-    pub wide: bool,
+    /// The most categories in a feature.
+    widest: u32,
 }
 
 impl Categories {
     pub(super) fn new(matrix: &BinMatrix, options: SplitOptions) -> Result<Self> {
-        let (mut table, mut bins, mut words, mut wide) = (Vec::new(), 0, 0, false);
+        let (mut table, mut bins, mut words, mut widest) = (Vec::new(), 0, 0, 0);
         for feature in (0..matrix.features()).filter(|&feature| matrix.is_categorical(feature)) {
             let width = matrix.geometry().bins_of(feature);
             let (what, summed) = if width < options.max_one_hot {
@@ -35,8 +36,17 @@ impl Categories {
             table.push([[feature as u32, matrix.cut_ptrs()[feature]], [width, 0], [bins, words]]);
             bins += width;
             words += width.div_ceil(32);
-            wide |= width > NARROW;
+            widest = widest.max(width);
         }
-        Ok(Self { table: matrix.gpu().upload(&table)?, bins, words, wide })
+        Ok(Self { table: matrix.gpu().upload(&table)?, bins, words, widest })
+    }
+
+    pub(super) fn is_wide(&self) -> bool {
+        self.widest > NARROW
+    }
+
+    /// The comparisons in sorting the widest feature.
+    pub(super) fn sort_cost(&self) -> u64 {
+        u64::from(self.widest) * u64::from(self.widest.max(2).ilog2() + 1).pow(2) / 4
     }
 }

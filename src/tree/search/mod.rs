@@ -21,11 +21,14 @@ use super::{
 use crate::{
     DeviceBuffer, Error, Gpu, Result, View, ViewMut,
     error::{check_len, check_multiple},
-    gpu::{Commands, Scratch, Span, check_disjoint},
+    gpu::{Commands, Grid, Scratch, Span, check_disjoint},
 };
 
 /// `Candidate` in `shaders/shared/election.wgsl`.
 const CANDIDATE_BYTES: u64 = 48;
+
+/// Scoring a split costs about as much as going through this many values.
+const SPLIT_COST: u64 = 8;
 
 /// Finds each node's best feature, bin and default direction, with the same bits on every driver.
 ///
@@ -349,14 +352,15 @@ impl SplitSearch {
         let categorical = u64::from(params.categorical_features);
         commands.copy_words(order.part(0, table.len), table);
         commands.dispatch(
-            &searching.categories(tuning, self.categories.wide),
+            &searching.categories(tuning, self.categories.is_wide()),
             params,
             &bindings,
-            nodes * categorical,
+            Grid::new(nodes * categorical, self.categories.sort_cost() * SPLIT_COST),
         )?;
         if presummed {
-            let workgroups = (nodes * u64::from(params.segments)).div_ceil(tuning.workgroup_size.into());
-            commands.dispatch(&searching.presum(tuning), params, &bindings, workgroups)?;
+            let segments = nodes * u64::from(params.segments);
+            let grid = Grid::covering(segments, tuning.workgroup_size, params.bins / params.segments);
+            commands.dispatch(&searching.presum(tuning), params, &bindings, grid)?;
         }
         let share = match (presummed, chooses, rounds) {
             (true, ..) => Share::PresummedPart,
@@ -364,7 +368,9 @@ impl SplitSearch {
             (.., 1) => Share::Node,
             _ => Share::NodeInRounds,
         };
-        commands.dispatch(&searching.search(tuning, share), params, &bindings, nodes * u64::from(parts))?;
-        commands.dispatch(&searching.parts(tuning), params, &bindings, if chooses { nodes } else { 0 })
+        let grid = Grid::new(nodes * u64::from(parts), u64::from(params.bins / parts) * SPLIT_COST);
+        commands.dispatch(&searching.search(tuning, share), params, &bindings, grid)?;
+        let grid = Grid::new(if chooses { nodes } else { 0 }, u64::from(parts) + categorical);
+        commands.dispatch(&searching.parts(tuning), params, &bindings, grid)
     }
 }
