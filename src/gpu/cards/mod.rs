@@ -4,11 +4,14 @@ mod card;
 mod schedulers;
 #[cfg(test)]
 mod tests;
+mod wishes;
 
 pub(crate) use self::card::Card;
+pub(super) use self::wishes::Wishes;
 use self::{
     card::PciAddress,
     schedulers::{Allotment, allotment},
+    wishes::entries,
 };
 use crate::{Error, Result};
 
@@ -20,19 +23,6 @@ const INSTALL_HINT: &str = if cfg!(target_vendor = "apple") {
     "install your GPU's Vulkan driver, or lavapipe to run on the CPU \
      (Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1)"
 };
-
-/// What the program asks for, and a way to look variables up.
-pub(super) struct Wishes<'a> {
-    pub name: Option<&'a str>,
-    pub devices: Option<&'a str>,
-    pub variable: &'a dyn Fn(&str) -> Option<String>,
-}
-
-impl Wishes<'_> {
-    fn variable(&self, name: &str) -> Option<String> {
-        (self.variable)(name).filter(|value| !value.trim().is_empty())
-    }
-}
 
 /// Both lists hold positions in wgpu's list of adapters.
 pub(crate) struct Cards {
@@ -130,7 +120,7 @@ impl Machine<'_> {
             let software = named().find(|&at| self.adapters[at].is_software());
             return software.map(|at| Some(vec![at])).ok_or_else(|| {
                 format!(
-                    "{list}, which leaves this job no GPU, and there is no software driver to use; unset it"
+                    "{list}, which leaves this job no GPU, and there is no software driver, such as lavapipe, to use"
                 )
             });
         }
@@ -148,13 +138,11 @@ impl std::fmt::Display for Machine<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.all.iter().map(|&at| &self.adapters[at]).enumerate().try_for_each(|(index, card)| {
             write!(f, "{}{index}: {}", if index == 0 { "" } else { "; " }, card.info.name)?;
-            card.address.map_or(Ok(()), |address| write!(f, " at {address}"))
+            card.address.map_or(Ok(()), |address| write!(f, " at {address}"))?;
+            let uuid = card.uuid.filter(|_| card.info.vendor == schedulers::NVIDIA);
+            uuid.map_or(Ok(()), |uuid| write!(f, " (GPU-{:08x})", uuid >> 96))
         })
     }
-}
-
-fn entries(list: &str) -> impl Iterator<Item = &str> {
-    list.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|entry| !entry.is_empty())
 }
 
 fn no_adapter(adapters: &[Card], name: &str, wishes: &Wishes<'_>) -> Error {

@@ -3,9 +3,14 @@
 //! Vulkan and DX12 know none of them, and show every card that the process may open. So ringfold follows a list
 //! itself, where it is certain which cards the list means.
 
+use std::collections::BTreeSet;
+
 use wgpu::{Backend, DeviceType};
 
-use super::{Card, Wishes, entries};
+use super::{
+    card::Card,
+    wishes::{Wishes, entries},
+};
 
 pub(super) const NVIDIA: u32 = 0x10de;
 pub(super) const AMD: u32 = 0x1002;
@@ -137,18 +142,29 @@ fn listed_in_tier<'a>(tier: u8, gpus: &[&'a Card], wishes: &Wishes<'_>) -> Resul
 /// many as are visible: then it has them all, or Slurm has hidden the others.
 fn follow_slurm<'a>(list: List, gpus: &[&'a Card]) -> Result<Allotment<'a>, String> {
     let discrete: Vec<_> = gpus.iter().copied().filter(|card| card.tier() == 0).collect();
-    match list.entries().count() {
-        0 => Ok(Allotment::Listed(list, Vec::new())),
+    let numbers = |entry: &str| {
+        let (first, last) = entry.split_once('-').unwrap_or((entry, entry));
+        Some(first.parse::<u8>().ok()?..=last.parse().ok()?)
+    };
+    let ranges: Option<Vec<_>> = list.entries().map(numbers).collect();
+    match ranges.map(|ranges| ranges.into_iter().flatten().collect::<BTreeSet<_>>().len()) {
+        Some(0) if list.is_empty() => Ok(Allotment::Listed(list, Vec::new())),
         _ if discrete.is_empty() => Err(no_such_card(&list)),
-        count if count == discrete.len() => Ok(Allotment::Listed(list, discrete)),
+        Some(count) if count == discrete.len() => Ok(Allotment::Listed(list, discrete)),
         _ => Err(list.uncertain()),
     }
 }
 
 fn no_such_card(list: &List) -> String {
+    let container = match list.variable {
+        ROCR | HIP | LEVEL_ZERO => "",
+        _ => {
+            " (in a container, NVIDIA's needs the packages libxext6 and libegl1, and `graphics` in NVIDIA_DRIVER_CAPABILITIES)"
+        }
+    };
     format!(
-        "{list}, but no driver shows such a card (it needs its Vulkan driver; in a container, NVIDIA's needs the \
-         packages libxext6 and libegl1, and `graphics` in NVIDIA_DRIVER_CAPABILITIES)"
+        "{list}, but no driver shows such a card: install its Vulkan driver{container}, or to run on the CPU, set {} to -1",
+        list.variable
     )
 }
 
@@ -159,7 +175,12 @@ pub(super) fn allotment<'a>(gpus: &[&'a Card], wishes: &Wishes<'_>) -> Result<Al
         return Ok(Allotment::Open);
     }
     let read = |variable| List::read(variable, wishes);
-    let lists: Vec<_> = [CUDA, ROCR, HIP, LEVEL_ZERO].into_iter().filter_map(read).collect();
+    let mut lists: Vec<_> = [CUDA, ROCR, HIP, LEVEL_ZERO].into_iter().filter_map(read).collect();
+    // Each of AMD's lists narrows the one before, so one that is empty leaves nothing of the other.
+    let for_amd = lists_for(AMD, gpus, wishes);
+    if for_amd.iter().any(List::is_empty) {
+        lists.retain(|list| list.is_empty() || for_amd.iter().all(|other| other.variable != list.variable));
+    }
     let Some(list) = lists.iter().find(|list| !list.is_empty()).or(lists.first()).cloned() else {
         return SLURM.into_iter().find_map(read).map_or(Ok(Allotment::Open), |list| follow_slurm(list, gpus));
     };
