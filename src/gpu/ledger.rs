@@ -136,7 +136,7 @@ impl Ledger {
             self.has_run = true;
         }
         if is_missing {
-            self.note_dropped("a pass, a copy or a write did not reach its end, as when a watchdog kills it");
+            self.note_dropped("a pass, a copy or a write did not reach its end, as when a watchdog kills it or wgpu refuses your encoder");
         }
         self.status()
     }

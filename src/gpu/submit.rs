@@ -1,6 +1,11 @@
 //! Putting commands into encoders, and those into the queue, with a receipt for each piece of the work.
 
-use std::{cell::RefCell, ptr};
+use std::{
+    cell::RefCell,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ptr,
+    sync::{Arc, Mutex},
+};
 
 use wgpu::CommandEncoder;
 
@@ -20,15 +25,24 @@ const MAX_PIECES: usize = 256;
 /// It also costs at most as much as this many dispatches, since some watchdogs time whole submissions.
 const MAX_DISPATCH_COSTS: u64 = 4;
 
+/// A device, and a hash of an encoder's identity.
+type Owner = (*const (), u64);
+
 /// What has been recorded into an encoder that ringfold will submit.
 struct Open {
-    /// These only identify it. Kernels take any encoder, so this is how they find the rest.
-    owner: (*const (), *const CommandEncoder),
+    /// Kernels take any encoder, so this is how they find the rest.
+    owner: Owner,
     may_divide: bool,
     /// The encoders that it has filled, with their receipts. They take no command buffer until they are finished.
     full: Vec<(CommandEncoder, Vec<Receipt>)>,
-    receipts: Vec<Receipt>,
+    receipts: Arc<Mutex<Vec<Receipt>>>,
     cost: u64,
+}
+
+impl Open {
+    fn take_receipts(&self) -> Vec<Receipt> {
+        std::mem::take(&mut lock(&self.receipts))
+    }
 }
 
 thread_local! {
@@ -66,7 +80,9 @@ impl Gpu {
             // The caller's own commands have no receipts, so this one is for the submission as a whole.
             let receipt = self.issue_receipt()?;
             receipt.stamp_copies(encoder, &self.shared.receipts);
-            self.with_open(encoder, |open, _| open.receipts.push(receipt));
+            if let Some(receipt) = self.keep_if_open(encoder, receipt) {
+                encoder.on_submitted_work_done(move || receipt.finish());
+            }
             Ok(value)
         };
         Ok(self.submit_as(false, stamped)?.0)
@@ -85,13 +101,24 @@ impl Gpu {
     ) -> Result<(R, Sent)> {
         let (value, encoders) = self.guard(|| {
             let mut encoder = self.device().create_command_encoder(&Default::default());
-            let open =
-                Open { owner: self.owner(&encoder), may_divide, full: vec![], receipts: vec![], cost: 0 };
+            let open = Open {
+                owner: self.owner(&encoder),
+                may_divide,
+                full: vec![],
+                receipts: Arc::default(),
+                cost: 0,
+            };
+            if !may_divide {
+                // The closure may swap the encoder for another, and submit it itself.
+                let receipts = open.receipts.clone();
+                encoder.on_submitted_work_done(move || lock(&receipts).drain(..).for_each(Receipt::finish));
+            }
             let _unwinding = Unwinding(OPEN.with_borrow(Vec::len));
             OPEN.with_borrow_mut(|all| all.push(open));
             let value = record(&mut encoder)?;
             let mut open = OPEN.with_borrow_mut(Vec::pop).expect("submissions end in reverse order");
-            open.full.push((encoder, open.receipts));
+            let receipts = if open.owner == self.owner(&encoder) { open.take_receipts() } else { Vec::new() };
+            open.full.push((encoder, receipts));
             Ok((value, open.full))
         })?;
         let mut sent = Sent::default();
@@ -138,8 +165,7 @@ impl Gpu {
                     receipt.stamp_copies(encoder, &self.shared.receipts);
                 }
             }
-            callers.push(receipt);
-            self.with_open(encoder, |open, _| open.receipts.append(&mut callers));
+            callers.extend(self.keep_if_open(encoder, receipt));
         }
         // The closure is dropped with the encoder if that is never submitted.
         let held = commands.held;
@@ -171,8 +197,15 @@ impl Gpu {
         })
     }
 
-    fn owner(&self, encoder: &CommandEncoder) -> (*const (), *const CommandEncoder) {
-        (ptr::from_ref(&*self.shared).cast(), ptr::from_ref(encoder))
+    fn owner(&self, encoder: &CommandEncoder) -> Owner {
+        (ptr::from_ref(&*self.shared).cast(), BuildHasherDefault::<DefaultHasher>::new().hash_one(encoder))
+    }
+
+    /// Gives the receipt back if the encoder is one that the caller will submit.
+    fn keep_if_open(&self, encoder: &mut CommandEncoder, receipt: Receipt) -> Option<Receipt> {
+        let mut receipt = Some(receipt);
+        self.with_open(encoder, |open, _| lock(&open.receipts).extend(receipt.take()));
+        receipt
     }
 
     /// `None` if the encoder is one that the caller will submit.
@@ -191,11 +224,12 @@ impl Gpu {
     fn make_room(&self, open: &mut Open, encoder: &mut CommandEncoder, cost: u64) {
         let is_costly =
             open.cost.saturating_add(cost) > MAX_DISPATCH_COSTS * u64::from(self.tuning().dispatch_cost);
-        if open.may_divide && (open.receipts.len() >= MAX_PIECES || (is_costly && open.cost > 0 && cost > 0))
+        if open.may_divide
+            && (lock(&open.receipts).len() >= MAX_PIECES || (is_costly && open.cost > 0 && cost > 0))
         {
             let full = std::mem::replace(encoder, self.device().create_command_encoder(&Default::default()));
-            open.full.push((full, std::mem::take(&mut open.receipts)));
-            open.cost = 0;
+            open.full.push((full, open.take_receipts()));
+            (open.owner, open.cost) = (self.owner(encoder), 0);
         }
         open.cost = open.cost.saturating_add(cost);
     }

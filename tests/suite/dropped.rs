@@ -132,3 +132,20 @@ fn receipts_take_bounded_memory_though_nothing_is_read_back() -> Result<()> {
     assert_eq!(sum.to_vec()?, [3100]);
     Ok(())
 }
+
+#[test]
+fn an_encoder_that_is_taken_out_of_a_submission_is_no_dropped_work() -> Result<()> {
+    let gpu = fresh_gpu();
+    let (mut sum, term) = (gpu.upload(&[0u32])?, gpu.upload(&[1u32])?);
+    for (is_submitted, expected) in [(true, 2), (false, 3)] {
+        let taken = gpu.submit(|encoder| {
+            gpu.record_fold(encoder, &mut sum, &term, ReduceOp::Sum)?;
+            let taken = std::mem::replace(encoder, gpu.device().create_command_encoder(&Default::default()));
+            gpu.record_fold(encoder, &mut sum, &term, ReduceOp::Sum).map(|()| taken)
+        })?;
+        gpu.synchronize()?;
+        gpu.queue().submit(is_submitted.then(|| taken.finish()));
+        assert_eq!(sum.to_vec()?, [expected]);
+    }
+    Ok(())
+}
