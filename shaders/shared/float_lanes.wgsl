@@ -44,6 +44,8 @@ fn multiply(a: Lane, b: Lane) -> Lane { return narrow(f32_multiply(widen(a), wid
 // Always in software: no API promises a correctly rounded division.
 fn divide(a: Lane, count: u32) -> Lane { return narrow(f32_divide(widen(a), bitcast<u32>(f32(count)))); }
 
+fn power_of_two(power: i32) -> Lane { return narrow(u32(127 + power) << 23u); }
+
 // On the bits, because drivers disagree on NaN and signed zero.
 fn less(a: Lane, b: Lane) -> bool { return f32_key(a << (32u - BITS)) < f32_key(b << (32u - BITS)); }
 

@@ -35,12 +35,19 @@ fn combine(a: Lane, b: Lane) -> Lane {
 #endif
 }
 
+#if MEAN & !F16
+fn rank_bits() -> i32 {
+    return 32 - i32(countLeadingZeros(params.ranks - 1u));
+}
+#endif
+
 #if MEAN | SQUARE_SUM | LOGICAL_AND | LOGICAL_OR
 fn prepare(a: Lane) -> Lane {
 #if MEAN & F16
     return divide(a, params.ranks);
 #elif MEAN
-    return a;
+    // A power of two changes no digit, and keeps the sum of finite values finite.
+    return multiply(a, power_of_two(-rank_bits()));
 #elif SQUARE_SUM
     return multiply(a, a);
 #else
@@ -50,7 +57,7 @@ fn prepare(a: Lane) -> Lane {
 
 fn finish(a: Lane) -> Lane {
 #if MEAN & !F16
-    return divide(a, params.ranks);
+    return multiply(divide(a, params.ranks), power_of_two(rank_bits()));
 #else
     return a;
 #endif

@@ -109,7 +109,10 @@ fn reduce_floats(element: ElementType, op: ReduceOp, values: &[u64]) -> u64 {
         ReduceOp::Max => wide.reduce(|a, b| -least(-a, -b)),
         ReduceOp::SquareSum => wide.map(|x| round(x * x)).reduce(add),
         ReduceOp::Mean if element == F16 => wide.map(|x| round(x / count)).reduce(saturating),
-        ReduceOp::Mean => wide.reduce(add).map(|sum| sum / count),
+        ReduceOp::Mean => {
+            let scale = values.len().next_power_of_two() as f64;
+            wide.map(|x| round(x / scale)).reduce(add).map(|sum| round(sum / count) * scale)
+        }
         _ => unreachable!("the oracle lacks {op} of floats"),
     };
     encode(element, result.unwrap_or(f64::NAN))

@@ -141,9 +141,12 @@ macro_rules! floats {
                         if a.is_finite() && b.is_finite() { add(a, b).clamp(Self::MIN, Self::MAX) } else { add(a, b) }
                     }),
                     ReduceOp::Mean => {
-                        zip(dst, src, add);
+                        // A power of two changes no digit, and keeps the sum of finite values finite.
+                        let scale = pass.ranks.next_power_of_two() as $wide;
+                        let shrink = scale.recip();
+                        zip_prepared(dst, src, pass, |a| round(wide(a) * shrink), add);
                         if pass.finish {
-                            map(dst, divide);
+                            map(dst, |a| round(wide(divide(a)) * scale));
                         }
                     }
                     _ => unreachable!("{op} never folds floats"),
