@@ -165,12 +165,7 @@ impl Table {
             return cuts;
         }
         if cuts.len() > max_bins {
-            cuts = (0..max_bins).map(|quantile| sorted[quantile * sorted.len() / max_bins]).collect();
-            let repeated =
-                cuts.windows(2).filter(|pair| pair[0] == pair[1] && pair[0] < sorted[sorted.len() - 1]);
-            cuts.extend(repeated.map(|pair| pair[0].next_up() + 0.0).collect::<Vec<_>>());
-            cuts.sort_by(f32::total_cmp);
-            cuts.dedup();
+            cuts = bin_starts(&sorted, max_bins);
         }
         [&cuts[1..], &[f32::INFINITY]].concat()
     }
@@ -215,5 +210,33 @@ impl Table {
     /// Tree after tree.
     pub fn leaves(&self, forest: &Forest, rows: Range<usize>) -> Vec<u32> {
         forest.trees().flat_map(|(tree, _)| rows.clone().map(|row| self.leaf(tree, row) as u32)).collect()
+    }
+}
+
+/// The least value of each bin, by the manual's rule, for more different values than bins.
+fn bin_starts(sorted: &[f32], max_bins: usize) -> Vec<f32> {
+    let mut common: Vec<f32> = Vec::new();
+    loop {
+        let stretches: Vec<_> =
+            sorted.split(|value| common.contains(value)).filter(|own| !own.is_empty()).collect();
+        let (spare, rest) = (max_bins - common.len(), stretches.concat().len());
+        let (shared, mut before, mut met) = (spare.checked_sub(stretches.len()), 0, Vec::new());
+        for stretch in stretches {
+            let share = |rows: usize| (shared.unwrap_or(spare) * rows).div_ceil(rest);
+            let bins = usize::from(shared.is_some()) + share(before + stretch.len()) - share(before);
+            met.extend((0..bins).map(|bin| stretch[bin * stretch.len() / bins]));
+            before += stretch.len();
+        }
+        if met.windows(2).all(|pair| pair[0] != pair[1]) {
+            met.extend(common);
+            met.sort_by(f32::total_cmp);
+            return met;
+        }
+        let rows = |value: f32| sorted.iter().filter(|&&other| other == value).count();
+        common.extend(
+            met.chunk_by(|a, b| a == b)
+                .filter(|run| run.len() > 1 || rows(run[0]) * spare > rest)
+                .map(|run| run[0]),
+        );
     }
 }

@@ -120,6 +120,35 @@ impl<'a> Floats<'a> {
         Ok(())
     }
 
+    /// Calls `visit` with the row, the feature and the value of each value of `features` that is not missing.
+    pub(crate) fn for_each_value(&self, features: Range<usize>, mut visit: impl FnMut(usize, usize, f32)) {
+        let mut visit = |row, feature, value: f32| {
+            if !value.is_nan() {
+                visit(row, feature, value);
+            }
+        };
+        match self.shape.order {
+            Order::RowMajor => {
+                (self.values.chunks_exact(self.shape.features).enumerate()).for_each(|(row, values)| {
+                    features.clone().for_each(|feature| visit(row, feature, values[feature]))
+                })
+            }
+            Order::ColumnMajor => features.for_each(|feature| {
+                let values = &self.values[feature * self.rows()..][..self.rows()];
+                values.iter().enumerate().for_each(|(row, &value)| visit(row, feature, value));
+            }),
+            Order::Csr { row_ptrs } => row_ptrs.windows(2).enumerate().for_each(|(row, bounds)| {
+                let (columns, values) =
+                    (&self.columns[bounds[0]..bounds[1]], &self.values[bounds[0]..bounds[1]]);
+                let first = columns.partition_point(|&column| (column as usize) < features.start);
+                let entries = columns[first..].iter().map(|&column| column as usize).zip(&values[first..]);
+                entries
+                    .take_while(|&(column, _)| column < features.end)
+                    .for_each(|(column, &value)| visit(row, column, value));
+            }),
+        }
+    }
+
     /// Uploads `rows`, which have been checked, at most `most_rows` at a time. `submit` must submit its use
     /// of each batch, since the next takes its place.
     pub(super) fn for_each_batch(
