@@ -119,6 +119,13 @@ pub enum Error {
     #[error("node {node} splits on feature {feature}, and there are {features} features")]
     #[non_exhaustive]
     FeatureOutOfRange { node: usize, feature: usize, features: usize },
+    /// A split's bin is not among its feature's global bins, which are `first..end`.
+    #[error(
+        "node {node} splits at bin {bin}, and its feature has the global bins {first}..{end}; add its cut_ptrs entry to a \
+         feature's own bin, or use -1 to send all present values right"
+    )]
+    #[non_exhaustive]
+    SplitOutOfRange { node: usize, bin: i32, first: u32, end: u32 },
     /// A split has flags that mean nothing.
     #[error("node {node} has the flags {flags:#x}, and only the lowest two bits may be set")]
     #[non_exhaustive]
@@ -216,7 +223,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     DuplicateRank { rank: usize, address: String },
-    /// A rank was started with another wire version, world size or segment size than rank 0.
+    /// A rank was started with another wire version, world size, segment size or encryption than rank 0.
     #[error("rank {rank} has {setting} {value}, but rank 0 has {expected}; {cure}")]
     #[non_exhaustive]
     SettingMismatch { setting: &'static str, rank: usize, value: u64, expected: u64, cure: String },
@@ -271,6 +278,15 @@ impl Error {
             address.map(|address| format!(", or if two jobs meet at {address}, each its own RINGFOLD_ADDR")),
         );
         Self::SettingMismatch { setting, rank, value, expected, cure }
+    }
+
+    /// `cause` is the error after which the rank left, or nothing.
+    pub(crate) fn peer_left(rank: usize, cause: &str) -> Self {
+        if cause.is_empty() {
+            Self::PeerLeft { rank }
+        } else {
+            Self::PeerFailed { rank, reason: cause.into() }
+        }
     }
 
     pub(crate) fn timeout(waiting_for: impl Into<String>, after: Duration) -> Self {

@@ -15,6 +15,7 @@ pub mod grow;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod internals;
+mod last_error;
 mod names;
 mod op;
 #[cfg(feature = "cli")]

@@ -1,11 +1,11 @@
 //! Cancelling a rank's calls from outside.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
     task::Waker,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, last_error, sync::lock};
 
 /// Cancels a rank's current calls, or its next, from any thread. That ends the job.
 ///
@@ -24,6 +24,8 @@ pub struct AbortHandle(Arc<Shared>);
 struct Shared {
     reason: OnceLock<String>,
     waker: OnceLock<Waker>,
+    /// The error after which a handle was dropped, if the rank has made no call since.
+    last_error: Mutex<Option<String>>,
 }
 
 impl AbortHandle {
@@ -42,7 +44,33 @@ impl AbortHandle {
         self.0.waker.get_or_init(|| waker);
     }
 
+    /// The error after which the rank leaves, if it does so now.
+    pub(super) fn last_error(&self) -> Option<String> {
+        last_error::get().or_else(|| lock(&self.0.last_error).clone())
+    }
+
+    /// For a rank that makes a call, and so has dealt with its errors.
+    pub(super) fn clear_last_error(&self) {
+        last_error::clear();
+        *lock(&self.0.last_error) = None;
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.0.reason.get().map_or(Ok(()), |reason| Err(Error::Aborted { reason: reason.clone() }))
+    }
+}
+
+/// Part of each shared handle and pending call. It tells the rank why its owner was dropped, which others that are
+/// still alive would hide.
+#[derive(Clone)]
+pub(super) struct Witness(pub AbortHandle);
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.abort("it panicked");
+        } else if let Some(error) = last_error::get() {
+            *lock(&self.0.0.last_error) = Some(error);
+        }
     }
 }

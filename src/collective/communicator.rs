@@ -1,8 +1,9 @@
 //! A rank's handle on a group of ranks: who is in it, and its subgroups.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     fmt,
+    ops::Deref,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     rc::Rc,
     sync::Arc,
@@ -16,6 +17,7 @@ use super::{
 use crate::{
     Algorithm, Error, Result,
     engine::{Arguments, Engine, Group, HostArguments, Invocation, Operation, Outcome, Request, Settings},
+    last_error,
     transport::TaggedTransport,
 };
 
@@ -43,13 +45,14 @@ use crate::{
 /// Every collective can fail in two ways.
 ///
 /// - **Bad arguments** on any rank fail the call on all of them, and nothing is written. That rank
-///   gets the cause and the others [`Error::PeerRefused`]. The communicator still works.
+///   gets the cause and the others [`Error::PeerRefused`]. The communicator still works. But a send or a receive that
+///   names no peer of the group ends the job, unless it is a `send_recv` between two ranks: nobody could tell the rank that waits for it.
 /// - **Anything else ends the job**, in every group: [`Error::CallMismatch`], [`Error::PeerFailed`],
 ///   [`Error::PeerLeft`], [`Error::Timeout`], [`Error::Aborted`] or a failed device. The destination
 ///   then holds anything, a separate source is intact, and later calls give [`Error::Closed`].
 #[derive(Clone)]
 pub struct Communicator {
-    pub(super) rank: Rc<Rank>,
+    pub(super) rank: RankHandle,
     pub(super) group: Arc<Group>,
     pub(super) algorithm: Option<Algorithm>,
 }
@@ -59,6 +62,31 @@ pub(super) struct Rank {
     pub driver: RefCell<Driver>,
     abort: AbortHandle,
     local_rank: usize,
+    /// Whether its runner catches a panic, and so can tell the others the message.
+    pub is_supervised: Cell<bool>,
+}
+
+/// A panic that drops any of these ends the job, since a clone that outlives it would leave the others waiting.
+#[derive(Clone)]
+pub(super) struct RankHandle(Rc<Rank>);
+
+impl Deref for RankHandle {
+    type Target = Rank;
+
+    fn deref(&self) -> &Rank {
+        &self.0
+    }
+}
+
+impl Drop for RankHandle {
+    fn drop(&mut self) {
+        if std::thread::panicking()
+            && !self.is_supervised.get()
+            && let Ok(mut driver) = self.driver.try_borrow_mut()
+        {
+            driver.fail(&Error::other("it panicked"));
+        }
+    }
 }
 
 impl Communicator {
@@ -66,7 +94,7 @@ impl Communicator {
         let (group, local_rank) = (Group::world(transport.rank(), transport.size()), transport.local_rank());
         let abort = AbortHandle::new();
         let driver = RefCell::new(Driver::new(Engine::new(transport, settings), timeout, abort.clone()));
-        let rank = Rc::new(Rank { driver, abort, local_rank });
+        let rank = RankHandle(Rc::new(Rank { driver, abort, local_rank, is_supervised: Cell::new(false) }));
         Self { rank, group: Arc::new(group), algorithm: None }
     }
 
@@ -105,6 +133,10 @@ impl Communicator {
     pub(crate) fn agree(&self, outcome: Result<()>) -> Result<()> {
         let invocation = Invocation { checked: outcome, ..self.invocation(Request::Barrier) };
         self.drive([(invocation, Box::new(HostArguments::none()))]).map(drop)
+    }
+
+    pub(crate) fn group_id(&self) -> u64 {
+        self.group.id
     }
 
     /// A member's rank in the whole job.
@@ -175,6 +207,7 @@ impl Communicator {
     fn drive<const N: usize>(&self, parts: [(Invocation, Box<dyn Arguments + '_>); N]) -> Result<Outcome> {
         let mut driver = (self.rank.driver.try_borrow_mut())
             .map_err(|_| Error::invalid("a collective was called from inside another"))?;
+        last_error::clear();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let engine = driver.begin_call()?;
             let mut calls = parts.map(|(invocation, arguments)| {

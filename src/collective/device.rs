@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::communicator::Communicator;
 use crate::{
     DeviceBuffer, DeviceOp, Gpu, Result, View, ViewMut,
-    engine::{Arguments, DeviceArguments, DeviceTargets, Request, ShardLayout, StagingPool, check_apart},
+    engine::{Arguments, DeviceArguments, DeviceTargets, Request, ShardLayout, StagingPool, check_halves},
 };
 
 /// The collectives over one device's buffers, from [`Communicator::device`].
@@ -272,7 +272,7 @@ impl DeviceCommunicator {
         from: usize,
     ) -> Result<()> {
         let (src, dst) = (src.into(), dst.into());
-        let checked = check_apart(src, dst.as_view());
+        let checked = check_halves(Some(&self.gpu), src, dst.as_view());
         let sent = self.arguments(None, [src], DeviceTargets::Fixed(Vec::new()));
         let received = self.arguments::<T>(None, [], DeviceTargets::fixed([dst]));
         self.comm.call_both((to, sent), (from, received), checked)

@@ -11,6 +11,7 @@ use super::{abort::AbortHandle, roll_call::RollCall};
 use crate::{
     Error, Result,
     engine::{Context, Engine, Operation, Outcome},
+    transport::brief,
 };
 
 /// A wait spins for this long, then yields the core until `YIELD`, and then sleeps.
@@ -18,7 +19,7 @@ const SPIN: Duration = Duration::from_micros(2);
 const YIELD: Duration = Duration::from_micros(500);
 
 /// Sleeps end this often to look for an abort, and calls that move look this often for news.
-const SLICE: Duration = Duration::from_millis(20);
+pub(super) const SLICE: Duration = Duration::from_millis(20);
 
 /// The longest sleep that other threads' new calls cannot interrupt.
 const SHARED_SLICE: Duration = Duration::from_millis(1);
@@ -29,6 +30,9 @@ const DEVICE_SLICE: Duration = Duration::from_micros(250);
 /// A rank that fails just after a call must not fail that call on ranks that are still finishing it.
 /// So news of a failure takes effect only once nothing has moved for this long.
 const GRACE: Duration = Duration::from_millis(100);
+
+/// Polling this many calls takes about as long as yielding the core once.
+const CALLS_PER_YIELD: usize = 16;
 
 /// An operation and its deadline. `owner` is dropped after the operation.
 pub(super) struct Running<'a, O = ()> {
@@ -155,6 +159,14 @@ impl Driver {
         let engine = self.engine()?;
         self.abort.check()?;
         engine.links().pump()?;
+        // A link holds only a few messages, so moving many must not take a poll of every call for each few.
+        let mut patience = calls.len() / CALLS_PER_YIELD;
+        while patience > 0 {
+            if !engine.links().exchange()? {
+                patience -= 1;
+                std::thread::yield_now();
+            }
+        }
         let (mut moved, mut stalled) = (false, false);
         for call in calls.iter_mut().filter(|call| !call.is_over()) {
             *if call.poll()? { &mut moved } else { &mut stalled } = true;
@@ -176,6 +188,16 @@ impl Driver {
         } else {
             Ok(())
         }
+    }
+
+    /// For a rank that can start no more calls. Fails if another waits for it in a call that is not among these.
+    pub(super) fn check_unanswered<O>(&self, calls: &[Running<'_, O>]) -> Result<()> {
+        let lanes = calls.iter().map(|call| call.context().lane()).collect();
+        let Some(peer) = self.engine()?.links().unanswered(&lanes)? else { return Ok(()) };
+        let left = || {
+            format!("it dropped its handles, and rank {peer} waits for it in a call that it never started")
+        };
+        Err(Error::PeerFailed { rank: self.rank, reason: self.abort.last_error().unwrap_or_else(left) })
     }
 
     /// Returns the time until the first deadline.
@@ -263,10 +285,10 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.fail(&Error::other("it panicked"));
-        } else if let Err(error) = self.abort.check() {
+        if let Err(error) = self.abort.check() {
             self.fail(&error);
+        } else if let (Ok(engine), Some(cause)) = (&self.engine, self.abort.last_error()) {
+            engine.links().transport.leave_after(brief(&cause));
         }
     }
 }

@@ -150,6 +150,7 @@ impl Job {
         let (checked, hub) = (self.check()?.for_threads(), Hub::new(ranks));
         let run = |rank| {
             let comm = checked.communicator(hub.join(rank));
+            comm.rank.is_supervised.set(true);
             let outcome = catch_unwind(AssertUnwindSafe(|| rank_main(&comm)))
                 .unwrap_or_else(|payload| Err(panicked(rank, &*payload)));
             outcome.inspect_err(|error| comm.fail(error))
@@ -275,9 +276,10 @@ impl Job {
         join: impl FnOnce(Duration) -> Result<T>,
     ) -> Result<Communicator> {
         let checked = self.check()?;
-        let is_on = self
-            .shared_memory
-            .map_or_else(|| Environment(&process_environment).shared_memory(), |is_on| Ok(Some(is_on)))?;
+        let is_on = self.shared_memory.map_or_else(
+            || Environment(&process_environment).switch("RINGFOLD_SHARED_MEMORY"),
+            |is_on| Ok(Some(is_on)),
+        )?;
         checked.start(SharedMemory::new(join(checked.timeout)?, is_on.unwrap_or(true)))
     }
 

@@ -9,7 +9,12 @@ use std::{
 };
 
 use super::{
-    group::Group, header::Headers, links::Links, pipeline::Settings, signature::Signature, tag::Tag,
+    group::Group,
+    header::Headers,
+    links::{Lane, Links},
+    pipeline::Settings,
+    signature::Signature,
+    tag::Tag,
 };
 use crate::{
     Algorithm, Result,
@@ -107,6 +112,12 @@ impl Context {
 
     pub(super) fn links(&self) -> RefMut<'_, Links> {
         self.engine.links()
+    }
+
+    /// Where its messages come in.
+    pub(crate) fn lane(&self) -> Lane {
+        let peer = self.group.members.get(usize::from(self.group.rank == 0)).copied();
+        (self.incoming.lane(), peer.filter(|_| !self.incoming.is_collective()))
     }
 
     pub(super) fn note_progress(&self) {

@@ -19,7 +19,7 @@ use super::{
     staged_host_fold::StagedHostFold,
 };
 use crate::{
-    DeviceBuffer, DeviceOp, Dynamic, Gpu, Result, View, ViewMut,
+    DeviceBuffer, DeviceOp, Dynamic, Error, Gpu, Result, View, ViewMut,
     element::Item,
     error::check_same_item,
     gpu::{Span, check_disjoint},
@@ -149,6 +149,14 @@ impl Arguments for DeviceArguments<'_> {
         let views = || sources.iter().copied().chain(targets.iter().map(ViewMut::as_view));
         views().filter_map(View::array_item).try_for_each(|item| check_same_item(self.item, item))?;
 
+        let mut inputs = views().take(if sources.is_empty() { targets.len() } else { sources.len() });
+        if request.collective().reduces() && group.size() > 1 && inputs.any(|view| view.has_local_units()) {
+            return Err(Error::invalid(
+                "these histograms are in this rank's own units, so their sum would mean nothing; call `share_scale` in \
+                 place of `record_local_scale`",
+            ));
+        }
+
         let mut written = BufferUsages::COPY_DST;
         let is_read = request.works_in_place() && request.collective() != Collective::Broadcast;
         written.set(BufferUsages::COPY_SRC, sources.is_empty() && is_read);
@@ -231,10 +239,11 @@ fn check_order(
     Ok(())
 }
 
-/// Fails if the two halves of a send-and-receive share bytes. Each half finds its other faults itself.
-pub(crate) fn check_apart<T: 'static>(src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
-    match [src, dst].map(|view| view.resolve(view.gpu(), "", BufferUsages::empty())) {
-        [Ok(src), Ok(dst)] => check_disjoint(&[dst], &[src]),
-        _ => Ok(()),
-    }
+/// The faults of a send-and-receive, found before either half begins. Without a `gpu`, each is on its own device.
+pub(crate) fn check_halves<T: 'static>(gpu: Option<&Gpu>, src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
+    let src = src.resolve(gpu.unwrap_or(src.gpu()), "the source", BufferUsages::COPY_SRC)?;
+    check_disjoint(
+        &[dst.resolve(gpu.unwrap_or(dst.gpu()), "the destination", BufferUsages::COPY_DST)?],
+        &[src],
+    )
 }

@@ -80,9 +80,14 @@ async fn exchange(context: &Context, headers: &mut Headers) -> Result<()> {
                 if links.try_recv(from, context.incoming, Destination::Target(&mut arrival))?.is_some() {
                     return Ok(None);
                 }
-                match links.exclusive_header(from).and_then(Summary::parse) {
-                    Some(theirs) if context.exclusive => Err(deadlock(context, from, theirs.signature)),
-                    _ => Ok(Some(from)),
+                match context
+                    .exclusive
+                    .then(|| links.exclusive_header(from))
+                    .flatten()
+                    .and_then(Summary::parse)
+                {
+                    Some(theirs) => Err(deadlock(context, from, theirs.signature)),
+                    None => Ok(Some(from)),
                 }
             })
             .await?;

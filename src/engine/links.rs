@@ -1,19 +1,20 @@
 //! Lets many calls share the one ordered link between two ranks, without one holding up another.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque, btree_map::Entry};
 
-use super::{memory::ReceiveTarget, tag::Tag};
+use super::{early::Early, memory::ReceiveTarget, tag::Tag};
 use crate::{
-    Result,
-    transport::{Incoming, Outgoing, Sink, TaggedTransport},
+    Error, Result,
+    transport::{Incoming, Outgoing, Sink, TaggedTransport, WholeMessage},
 };
 
-type Queue = VecDeque<(Tag, Vec<u8>)>;
+/// A lane's tag and, for sends or receives, the rank at its other end.
+pub(crate) type Lane = (Tag, Option<usize>);
 
 #[derive(Default)]
 struct Outbox {
     /// Copies of messages that the transport has had no room for.
-    held: Queue,
+    held: VecDeque<(Tag, Vec<u8>)>,
     /// The tags of the messages that the transport has taken, and may not have finished.
     unfinished: VecDeque<Tag>,
     last: Option<Tag>,
@@ -23,9 +24,11 @@ struct Outbox {
 pub(crate) struct Links {
     pub transport: Box<dyn TaggedTransport>,
     rank: usize,
-    /// By sender, the messages that came before they were asked for. Credits bound their number.
-    early: BTreeMap<usize, Queue>,
+    /// By sender. It has all that a call has waited for.
+    early: BTreeMap<usize, Early>,
     outboxes: BTreeMap<usize, Outbox>,
+    /// By lane and receiver, how many messages the outboxes have.
+    unsent: BTreeMap<(Tag, usize), usize>,
     /// The peers whose outboxes may hold something.
     busy: Vec<usize>,
     changed: bool,
@@ -41,7 +44,7 @@ pub(super) enum Destination<'a> {
 struct Sorter<'a, 'd> {
     wanted: Tag,
     destination: Destination<'d>,
-    early: &'a mut Queue,
+    early: &'a mut Early,
     /// The wanted message's length, once it has come.
     len: Option<usize>,
 }
@@ -77,7 +80,7 @@ impl Sink for Sorter<'_, '_> {
         } else {
             let mut bytes = Vec::new();
             deliver(message, &mut Destination::Vector(&mut bytes));
-            self.early.push_back((Tag(tag), bytes));
+            self.early.keep(Tag(tag), bytes);
         }
     }
 }
@@ -85,7 +88,7 @@ impl Sink for Sorter<'_, '_> {
 impl Links {
     pub(super) fn new(transport: Box<dyn TaggedTransport>) -> Self {
         let (rank, early, outboxes) = (transport.rank(), BTreeMap::new(), BTreeMap::new());
-        Self { transport, rank, early, outboxes, busy: Vec::new(), changed: false }
+        Self { transport, rank, early, outboxes, unsent: BTreeMap::new(), busy: Vec::new(), changed: false }
     }
 
     /// Returns `false` only while an earlier message of the same tag is in the way. Schedules count on room
@@ -103,7 +106,7 @@ impl Links {
 
     fn put(&mut self, to: usize, tag: Tag, message: &mut dyn Outgoing, may_refuse: bool) -> Result<bool> {
         if to == self.rank {
-            self.early.entry(to).or_default().push_back((tag, message.bytes().to_vec()));
+            self.early.entry(to).or_default().keep(tag, message.bytes().to_vec());
             self.changed = true;
             return Ok(true);
         }
@@ -116,6 +119,7 @@ impl Links {
             outbox.held.push_back((tag, message.bytes().to_vec()));
         }
         outbox.last = Some(tag);
+        *self.unsent.entry((tag.lane(), to)).or_default() += 1;
         if !std::mem::replace(&mut outbox.is_listed, true) {
             self.busy.push(to);
         }
@@ -130,10 +134,8 @@ impl Links {
         mut destination: Destination<'_>,
     ) -> Result<Option<usize>> {
         let early = self.early.entry(from).or_default();
-        if let Some(index) = early.iter().position(|(tag, _)| tag.matches(wanted)) {
-            return Ok(early
-                .remove(index)
-                .map(|(_, mut bytes)| deliver(Incoming::Owned(&mut bytes), &mut destination)));
+        if let Some(mut bytes) = early.take(wanted) {
+            return Ok(Some(deliver(Incoming::Owned(&mut bytes), &mut destination)));
         }
         let mut sorter = Sorter { wanted, destination, early, len: None };
         while from != self.rank && sorter.len.is_none() && self.transport.try_recv(from, &mut sorter)? {
@@ -144,7 +146,44 @@ impl Links {
 
     /// A header that shows rank `from` to be stuck in another call with this rank.
     pub(super) fn exclusive_header(&self, from: usize) -> Option<&[u8]> {
-        self.early.get(&from)?.iter().find(|(tag, _)| tag.is_exclusive()).map(|(_, bytes)| &bytes[..])
+        self.early.get(&from)?.exclusive_header()
+    }
+
+    /// Keeps all that has come from rank `from`. If that rank is gone, a call that needs it finds out for itself.
+    fn read_ahead(&mut self, from: usize) -> Result<()> {
+        while from != self.rank {
+            let mut message = WholeMessage::default();
+            match self.transport.try_recv(from, &mut message) {
+                Ok(true) => self.early.entry(from).or_default().keep(Tag(message.tag), message.bytes),
+                Ok(false) | Err(Error::PeerLeft { .. } | Error::PeerFailed { .. }) => break,
+                Err(error) => return Err(error),
+            }
+            self.changed = true;
+        }
+        Ok(())
+    }
+
+    /// Sends and receives what it can, for no call in particular. Returns whether anything moved.
+    pub(crate) fn exchange(&mut self) -> Result<bool> {
+        let before = self.take_change();
+        self.pump()?;
+        let senders: Vec<_> = self.early.keys().copied().collect();
+        senders.into_iter().try_for_each(|from| self.read_ahead(from))?;
+        let moved = self.changed;
+        self.changed |= before;
+        Ok(moved)
+    }
+
+    /// A rank that has begun a call with this one, in none of these lanes.
+    pub(crate) fn unanswered(&mut self, lanes: &BTreeSet<Lane>) -> Result<Option<usize>> {
+        (0..self.transport.size()).try_for_each(|from| self.read_ahead(from))?;
+        let is_unanswered = |from: usize, tag: Tag| {
+            tag.needs_a_call() && !lanes.contains(&(tag.lane(), (!tag.is_collective()).then_some(from)))
+        };
+        Ok(self
+            .early
+            .iter()
+            .find_map(|(&from, early)| early.tags().any(|tag| is_unanswered(from, tag)).then_some(from)))
     }
 
     /// Moves all sends along.
@@ -160,7 +199,14 @@ impl Links {
                 self.changed = true;
             }
             let finished = outbox.unfinished.len().saturating_sub(self.transport.unfinished(to)?);
-            outbox.unfinished.drain(..finished);
+            for tag in outbox.unfinished.drain(..finished) {
+                if let Entry::Occupied(mut count) = self.unsent.entry((tag.lane(), to)) {
+                    *count.get_mut() -= 1;
+                    if *count.get() == 0 {
+                        count.remove();
+                    }
+                }
+            }
             self.changed |= finished > 0;
             if outbox.held.is_empty() && outbox.unfinished.is_empty() {
                 outbox.is_listed = false;
@@ -173,15 +219,12 @@ impl Links {
     /// A rank for which a message of this lane still needs this rank's calls.
     pub(super) fn unfinished(&mut self, lane: Tag) -> Result<Option<usize>> {
         self.pump()?;
-        Ok(self.busy.iter().copied().find(|peer| {
-            let Outbox { held, unfinished, .. } = &self.outboxes[peer];
-            held.iter().map(|(tag, _)| tag).chain(unfinished).any(|tag| tag.shares_lane(lane))
-        }))
+        Ok(self.unsent.range((lane.lane(), 0)..=(lane.lane(), usize::MAX)).next().map(|(&(_, to), _)| to))
     }
 
     #[cfg(test)]
     pub(super) fn is_idle(&self) -> bool {
-        self.early.values().all(Queue::is_empty)
+        self.early.values().all(|early| early.tags().next().is_none())
             && self.outboxes.values().all(|outbox| outbox.held.is_empty())
     }
 

@@ -9,6 +9,7 @@ mod context;
 mod credits;
 mod device_arguments;
 mod device_memory;
+mod early;
 mod exchange;
 mod executor;
 mod greeting;
@@ -35,7 +36,7 @@ mod tag;
 
 pub(crate) use arguments::Arguments;
 pub(crate) use context::{Context, Engine};
-pub(crate) use device_arguments::{DeviceArguments, DeviceTargets, StagingPool, check_apart};
+pub(crate) use device_arguments::{DeviceArguments, DeviceTargets, StagingPool, check_halves};
 pub(crate) use group::Group;
 pub(crate) use host_arguments::{HostArguments, HostTargets};
 pub(crate) use operation::{Invocation, Operation};

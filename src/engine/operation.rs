@@ -23,40 +23,56 @@ pub(crate) struct Invocation {
     pub request: Request,
     /// An error here is this rank's refusal.
     pub checked: Result<()>,
+    /// Why the rank that a send or a receive was meant for is unknown.
+    pub addressed: Result<()>,
 }
 
 impl Invocation {
     pub(crate) fn new(group: &Arc<Group>, algorithm: Option<Algorithm>, request: Request) -> Self {
-        Self { group: group.clone(), algorithm, request, checked: Ok(()) }
+        Self { group: group.clone(), algorithm, request, checked: Ok(()), addressed: Ok(()) }
     }
 
     /// A send and a receive that are made together. What `checked` or a bad rank spoils, it spoils for both.
-    pub(crate) fn send_recv(group: &Arc<Group>, to: usize, from: usize, checked: Result<()>) -> [Self; 2] {
-        let mut checked = check_peer(group, to).and(check_peer(group, from)).and(checked);
-        if checked.is_ok() && (to == group.rank) != (from == group.rank) {
-            let rank = group.rank;
-            checked = Err(Error::invalid(format!(
+    pub(crate) fn send_recv(
+        group: &Arc<Group>,
+        mut to: usize,
+        mut from: usize,
+        mut checked: Result<()>,
+    ) -> [Self; 2] {
+        let (rank, mut addressed) = (group.rank, check_peer(group, to).and(check_peer(group, from)));
+        if addressed.is_ok() && (to == rank) != (from == rank) {
+            addressed = Err(Error::invalid(format!(
                 "rank {rank} would wait for itself, sending to rank {to} and receiving from rank {from}"
             )));
         }
-        [Request::Send { to }, Request::Recv { from }]
-            .map(|request| Self { checked: checked.clone(), ..Self::new(group, None, request) })
+        // Between two ranks, there is only one whom it can have meant.
+        if addressed.is_err() && group.size() == 2 {
+            (to, from, checked, addressed) = (1 - rank, 1 - rank, addressed, Ok(()));
+        }
+        [Request::Send { to }, Request::Recv { from }].map(|request| Self {
+            checked: checked.clone(),
+            addressed: addressed.clone(),
+            ..Self::new(group, None, request)
+        })
     }
 
-    /// The ranks that take part, unless the call cannot reach them.
-    fn participants(&self, exclusive: bool) -> Result<Arc<Group>> {
-        let Some(peer) = self.request.peer() else { return Ok(self.group.clone()) };
-        check_peer(&self.group, peer)?;
-        if peer == self.group.rank {
-            self.checked.clone()?;
-            if exclusive {
-                let collective = self.request.collective();
-                return Err(Error::invalid(format!(
-                    "rank {peer} would wait for itself in a {collective}; use send_recv"
-                )));
-            }
+    /// The ranks that take part, or a refusal that concerns no other. If it is unknown who waits for this call, their
+    /// later calls would pair up wrongly, so the outer error ends the job.
+    fn participants(&self, exclusive: bool) -> Result<Result<Arc<Group>>> {
+        let Some(peer) = self.request.peer() else { return Ok(Ok(self.group.clone())) };
+        let mut addressed = self.addressed.clone().and(check_peer(&self.group, peer));
+        if addressed.is_ok() && peer == self.group.rank && exclusive {
+            let collective = self.request.collective();
+            addressed = Err(Error::invalid(format!(
+                "rank {peer} would wait for itself in a {collective}; use send_recv"
+            )));
         }
-        Ok(Arc::new(self.group.pair(peer, matches!(self.request, Request::Send { .. }))))
+        match (addressed, &self.checked) {
+            (Err(error), _) if self.group.size() > 1 => Err(error),
+            (Err(error), _) => Ok(Err(error)),
+            (_, Err(error)) if peer == self.group.rank => Ok(Err(error.clone())),
+            _ => Ok(Ok(Arc::new(self.group.pair(peer, matches!(self.request, Request::Send { .. }))))),
+        }
     }
 }
 
@@ -96,12 +112,12 @@ impl<'a> Operation<'a> {
         open: impl for<'d> FnOnce(&'d mut D) -> Box<dyn Arguments + 'd> + 'a,
     ) -> Self {
         let participants = invocation.participants(exclusive);
-        let Invocation { group, algorithm, request, checked } = invocation;
-        let group = participants.clone().unwrap_or(group);
+        let Invocation { group, algorithm, request, checked, .. } = invocation;
+        let group = participants.clone().flatten().unwrap_or(group);
         let context = Rc::new(Context::new(engine, group, request.collective(), algorithm, exclusive));
         let shared = context.clone();
         let future = async move {
-            match participants {
+            match participants? {
                 Ok(_) => protocol::call(&shared, &request, checked, &mut *open(&mut data)).await,
                 Err(refusal) => Ok(Err(refusal)),
             }

@@ -7,8 +7,8 @@ const CREDIT: u64 = 1;
 const EXCLUSIVE: u64 = 2;
 
 /// A group, and one of its three lanes: collectives, sends and receives. Calls of one lane never overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Tag(pub u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tag(pub u64);
 
 impl Tag {
     pub(super) const GREETING: Self = Self(GREETING);
@@ -40,7 +40,17 @@ impl Tag {
         self.exclusive() == other.exclusive()
     }
 
-    pub(super) fn shares_lane(self, other: Self) -> bool {
-        self.credit().matches(other.credit())
+    /// What all the tags of its lane have in common.
+    pub(super) fn lane(self) -> Self {
+        Self(self.0 & !(CREDIT | EXCLUSIVE))
+    }
+
+    pub(super) fn is_collective(self) -> bool {
+        self.lane().0.is_multiple_of(16)
+    }
+
+    /// Whether it is a header or data, and not a credit or a greeting.
+    pub(super) fn needs_a_call(self) -> bool {
+        self.0 & CREDIT == 0 && self.lane() != Self::GREETING
     }
 }

@@ -1,6 +1,6 @@
 //! Typed device buffers.
 
-use std::{fmt, marker::PhantomData, ops::RangeBounds};
+use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::atomic::AtomicBool};
 
 use bytemuck::Pod;
 use wgpu::BufferUsages;
@@ -25,6 +25,7 @@ pub struct DeviceBuffer<T> {
     raw: wgpu::Buffer,
     len: usize,
     adopted: bool,
+    has_local_units: AtomicBool,
     item: PhantomData<T>,
     gpu: Gpu,
 }
@@ -50,7 +51,14 @@ impl Gpu {
             bytes.max(size_of::<T>() as u64).next_multiple_of(4),
             usage,
         )?;
-        Ok(DeviceBuffer { gpu: self.clone(), raw, len, adopted: false, item: PhantomData })
+        Ok(DeviceBuffer {
+            gpu: self.clone(),
+            raw,
+            len,
+            adopted: false,
+            has_local_units: false.into(),
+            item: PhantomData,
+        })
     }
 
     /// A new buffer that holds `values`.
@@ -83,7 +91,14 @@ impl Gpu {
         const { assert!(size_of::<T>() > 0, "elements need a size") };
         self.check_adoptable(&buffer)?;
         let len = (buffer.size() / size_of::<T>() as u64) as usize;
-        Ok(DeviceBuffer { gpu: self.clone(), raw: buffer, len, adopted: true, item: PhantomData })
+        Ok(DeviceBuffer {
+            gpu: self.clone(),
+            raw: buffer,
+            len,
+            adopted: true,
+            has_local_units: false.into(),
+            item: PhantomData,
+        })
     }
 }
 
@@ -189,7 +204,13 @@ impl<T: Pod> DeviceBuffer<T> {
 
 impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for View<'a, T> {
     fn from(buffer: &'a DeviceBuffer<T>) -> Self {
-        Self { gpu: buffer.gpu(), span: buffer.span(), array: None, item: PhantomData }
+        Self {
+            gpu: buffer.gpu(),
+            span: buffer.span(),
+            array: None,
+            has_local_units: Some(&buffer.has_local_units),
+            item: PhantomData,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use wgpu::BufferUsages;
 
 use super::Span;
-use crate::{Result, fault};
+use crate::{Result, fault, last_error};
 
 /// `Fault` in `shaders/shared/faults.wgsl`: a claim flag, a kind and four details.
 type Record = [u32; 6];
@@ -44,6 +44,6 @@ impl Faults {
 pub(super) fn decode(record: &[u8]) -> Result<()> {
     match bytemuck::pod_read_unaligned::<Record>(record) {
         [_, 0, ..] => Ok(()),
-        [_, number, details @ ..] => Err(fault::to_error(number, details)),
+        [_, number, details @ ..] => Err(fault::to_error(number, details)).inspect_err(last_error::note),
     }
 }

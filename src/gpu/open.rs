@@ -123,7 +123,8 @@ impl GpuBuilder {
         let (device, queue) = instance::with_adapters(|adapters| {
             let turns = self.cards(adapters)?.1.turns;
             self.request_device(&adapters[turns[self.local_rank % turns.len()]])
-        })?;
+        })
+        .inspect_err(crate::last_error::note)?;
         // If adopting fails, this handle is the last.
         let gpu = self.adopt(device.clone(), queue);
         instance::release(device);

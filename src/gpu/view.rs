@@ -4,6 +4,7 @@ use std::{
     fmt,
     marker::PhantomData,
     ops::{Bound, RangeBounds},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use bytemuck::Pod;
@@ -25,6 +26,8 @@ pub struct View<'a, T> {
     pub(super) span: Span<'a>,
     /// For an array, `span` is the whole buffer until the array has been checked.
     pub(super) array: Option<&'a ArrayView>,
+    /// That of its [`DeviceBuffer`](super::DeviceBuffer).
+    pub(super) has_local_units: Option<&'a AtomicBool>,
     pub(super) item: PhantomData<fn() -> T>,
 }
 
@@ -132,7 +135,13 @@ impl<'a, T: 'static> View<'a, T> {
 
     /// The same bytes, for code that takes the element type apart.
     pub(crate) fn untyped(self) -> View<'a, Dynamic> {
-        View { gpu: self.gpu, span: self.span, array: self.array, item: PhantomData }
+        View {
+            gpu: self.gpu,
+            span: self.span,
+            array: self.array,
+            has_local_units: self.has_local_units,
+            item: PhantomData,
+        }
     }
 
     pub(crate) fn is_column_major(&self) -> bool {
@@ -192,11 +201,23 @@ impl<'a, T: Pod> ViewMut<'a, T> {
     /// [`Error::LengthMismatch`]; [`Error::MissingUsage`] without `COPY_DST`.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         check_len("the slice to write", values.len(), self.len())?;
+        self.set_local_units(false);
         self.0.gpu.write(self.0.span, bytemuck::cast_slice(values))
     }
 }
 
+impl<T> View<'_, T> {
+    /// Whether the buffer was last given sums in fixed-point units that other ranks do not share.
+    pub(crate) fn has_local_units(&self) -> bool {
+        self.has_local_units.is_some_and(|flag| flag.load(Relaxed))
+    }
+}
+
 impl<'a, T: 'static> ViewMut<'a, T> {
+    pub(crate) fn set_local_units(&self, are_local: bool) {
+        self.0.has_local_units.iter().for_each(|flag| flag.store(are_local, Relaxed));
+    }
+
     pub(crate) fn as_view(&self) -> View<'a, T> {
         self.0
     }
@@ -219,7 +240,13 @@ impl<'a, T: 'static> ViewMut<'a, T> {
 
 impl<'a> From<&'a ArrayView> for View<'a, Dynamic> {
     fn from(array: &'a ArrayView) -> Self {
-        Self { gpu: &array.gpu, span: Span::whole(&array.buffer), array: Some(array), item: PhantomData }
+        Self {
+            gpu: &array.gpu,
+            span: Span::whole(&array.buffer),
+            array: Some(array),
+            has_local_units: None,
+            item: PhantomData,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ pub(crate) const MAX_RANKS: usize = 4096;
 pub(crate) const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 /// The version of everything that ranks send each other; see `docs/wire-format.md`.
-pub(crate) const WIRE_VERSION: u32 = 2;
+pub(crate) const WIRE_VERSION: u32 = 3;
 
 /// Cuts a reason to the length that may travel.
 pub(crate) fn brief(reason: &str) -> &str {

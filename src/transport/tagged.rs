@@ -49,7 +49,7 @@ pub(crate) trait Sink {
 
 /// A sink that keeps one message.
 #[derive(Default)]
-pub(super) struct WholeMessage {
+pub(crate) struct WholeMessage {
     pub tag: u64,
     pub bytes: Vec<u8>,
 }
@@ -97,6 +97,10 @@ pub(crate) trait TaggedTransport {
 
     fn progress(&mut self) -> u64;
     fn abort(&mut self, culprit: usize, reason: &str);
+
+    /// Ranks that wait for this one after it has left get [`PeerFailed`](crate::Error::PeerFailed) with this cause,
+    /// if the transport can tell them. It is short.
+    fn leave_after(&mut self, _cause: &str) {}
 
     /// Sends a short message to all other ranks, outside the links. Returns `false` if the transport cannot.
     fn announce(&mut self, _message: &[u8]) -> bool {

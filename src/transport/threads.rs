@@ -66,6 +66,8 @@ struct Mailbox {
     spare: Mutex<Vec<Vec<u8>>>,
     thread: OnceLock<Thread>,
     left: AtomicBool,
+    /// The error after which it left.
+    cause: OnceLock<String>,
 }
 
 pub(crate) struct Hub {
@@ -132,7 +134,8 @@ impl Hub {
 
     /// For a link that is not ready: fails if it never will be.
     fn check_peer(&self, peer: usize, peer_left: bool) -> Result<()> {
-        if peer_left { self.check().and(Err(Error::PeerLeft { rank: peer })) } else { Ok(()) }
+        let cause = || self.mailboxes[peer].cause.get().map_or("", String::as_str);
+        if peer_left { self.check().and(Err(Error::peer_left(peer, cause()))) } else { Ok(()) }
     }
 }
 
@@ -268,6 +271,10 @@ impl TaggedTransport for ThreadTransport {
 
     fn abort(&mut self, culprit: usize, reason: &str) {
         self.hub.abort(culprit, reason);
+    }
+
+    fn leave_after(&mut self, cause: &str) {
+        self.hub.mailboxes[self.rank].cause.get_or_init(|| cause.into());
     }
 
     fn announce(&mut self, message: &[u8]) -> bool {

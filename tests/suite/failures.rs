@@ -252,3 +252,53 @@ fn bad_job_options_are_errors() {
         .run_threads(2, |comm| comm.all_reduce(&mut [0u64; 5000], ReduceOp::Sum))
         .unwrap();
 }
+
+#[test]
+fn between_two_ranks_a_bad_peer_refuses_one_exchange_and_shifts_no_other() {
+    for (to, from) in [(9, 9), (9, 1), (1, 9), (0, 1), (1, 0)] {
+        let rounds = job().run_threads(2, |comm| {
+            let exchange = |round: u32| {
+                let (other, mut received) = (1 - comm.rank(), [77]);
+                let (to, from) = if (round, comm.rank()) == (0, 0) { (to, from) } else { (other, other) };
+                (comm.send_recv(&[round], to, &mut received, from).is_ok(), received[0])
+            };
+            Ok([0, 1, 2, 3].map(exchange))
+        });
+        assert_eq!(rounds.unwrap(), [[(false, 77), (true, 1), (true, 2), (true, 3)]; 2]);
+    }
+}
+
+#[test]
+fn a_bad_buffer_refuses_both_halves_of_an_exchange() {
+    let run = |comm: &Communicator| {
+        let (gpu, other) = (gpu_of(comm.rank()), 1 - comm.rank());
+        let (src, mut dst) =
+            (gpu_of(if comm.rank() == 0 { 3 } else { 1 }).upload(&[1u32])?, gpu.upload(&[77])?);
+        let error = comm.device(gpu).send_recv(&src, other, &mut dst, other).unwrap_err();
+        assert!(error.to_string().contains("the source belongs to another device"));
+        comm.barrier().and_then(|()| dst.to_vec())
+    };
+    assert_eq!(job().run_threads(2, run).unwrap(), [[77]; 2]);
+}
+
+#[test]
+fn a_call_whose_peer_cannot_be_known_ends_the_job() {
+    let calls: [fn(&Communicator) -> Result<()>; 4] = [
+        |comm| comm.send(&[1u8], 9),
+        |comm| comm.recv(&mut [0u8], 1),
+        |comm| comm.send_recv(&[1u8], 9, &mut [0], 0),
+        |comm| comm.send_recv(&[1u8], 0, &mut [0], 1),
+    ];
+    for call in calls {
+        let culprit = |comm: &Communicator| {
+            assert_error!(call(comm), Error::InvalidArgument { .. });
+            assert!(comm.is_closed());
+            Ok(())
+        };
+        with_culprit(culprit, Communicator::barrier);
+        assert_eq!(
+            job().run_threads(1, |comm| Ok(call(comm).is_err() && !comm.is_closed())).unwrap(),
+            [true]
+        );
+    }
+}

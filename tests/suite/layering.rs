@@ -2,13 +2,14 @@
 
 use std::{fs, path::PathBuf};
 
-const VOCABULARY: [&str; 5] = ["error", "element", "fault", "op", "sync"];
+const VOCABULARY: [&str; 6] = ["error", "element", "fault", "last_error", "op", "sync"];
 
 /// A layer, the layers besides the vocabulary that it may use, and words that it must not contain.
-const LAYERS: [(&str, &[&str], &[&str]); 16] = [
+const LAYERS: [(&str, &[&str], &[&str]); 17] = [
     ("error", &[], &["wgpu::"]),
     ("element", &[], &["wgpu::"]),
     ("fault", &[], &["wgpu::"]),
+    ("last_error", &[], &["wgpu::"]),
     ("names", &[], &["wgpu::"]),
     ("op", &[], &["wgpu::"]),
     ("sync", &[], &["wgpu::"]),

@@ -307,3 +307,10 @@ fn moves_beside_mpis_own(
     assert!(ours == expected, "send and recv");
     Ok(())
 }
+
+#[test]
+fn peers_hear_the_cause_when_a_rank_returns_an_error() {
+    let (scenario, cause) = crate::worker::DEPARTURES[0];
+    let outcomes = mpirun(scenario, 3, "120").0;
+    assert_eq!(outcomes.iter().filter(|outcome| outcome.contains(cause)).count(), 2, "{outcomes:?}");
+}

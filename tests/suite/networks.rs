@@ -2,12 +2,15 @@
 
 use std::{
     fs,
+    io::{Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
     process::Command,
+    sync::Mutex,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use crate::processes::*;
+use crate::{processes::*, worker::PAYLOAD};
 
 /// Two machines on one cable, at 10.77.0.1 and 10.77.0.2.
 pub struct Machines([String; 2]);
@@ -122,4 +125,57 @@ fn idle_connections_are_probed_and_a_dead_machine_is_noticed() {
     let cut = Instant::now();
     expect_all(&mut ranks[..1], "rank 1 failed: its process ended, or its link broke");
     assert!(cut.elapsed() < Duration::from_secs(12));
+}
+
+/// The scenario `tap`: it stands between rank 1 and rank 0's machine, says whether it saw the payload, and may change
+/// one byte of the data.
+pub fn tap() -> ringfold::Result<String> {
+    let (listener, seen) = (TcpListener::bind("127.0.0.1:29400")?, Mutex::new(Vec::new()));
+    let changed = std::env::var("CHANGED_BYTE").map_or(usize::MAX, |at| at.parse().unwrap());
+    let pump = |mut from: TcpStream, mut to: TcpStream| {
+        let (mut bytes, mut buffer) = (Vec::new(), [0; 16 << 10]);
+        while let Ok(count @ 1..) = from.read(&mut buffer) {
+            let first = bytes.len();
+            bytes.extend(&buffer[..count]);
+            bytes.get_mut(changed).filter(|_| changed >= first).into_iter().for_each(|byte| *byte ^= 1);
+            _ = to.write_all(&bytes[first..]);
+        }
+        _ = to.shutdown(Shutdown::Write);
+        seen.lock().unwrap().extend(bytes);
+    };
+    std::thread::scope(|scope| {
+        // One connection for news, and one for data.
+        for caller in listener.incoming().take(2).flatten() {
+            let callee = connect("10.77.0.1:29400");
+            for (from, to) in [(&caller, &callee), (&callee, &caller)] {
+                let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                scope.spawn(move || pump(from, to));
+            }
+        }
+    });
+    let seen = seen.into_inner().unwrap();
+    Ok(format!("{} MB, payload {}", seen.len() / 1_000_000, seen.windows(16).any(|bytes| bytes == PAYLOAD)))
+}
+
+#[test]
+#[ignore = "needs root"]
+fn between_machines_nobody_reads_or_changes_the_data_unless_encryption_is_off() {
+    let machines = Machines::new("tap");
+    let run = |encryption, changed: Option<&str>| {
+        let mut tap =
+            Process::spawn(machines.binary(1, "true").envs(changed.map(|at| ("CHANGED_BYTE", at))), "tap");
+        let variables = [("RINGFOLD_ENCRYPTION", encryption), ("RINGFOLD_ADVERTISE", "10.77.0.2")];
+        let outcomes = [(0, "10.77.0.1:29400"), (1, "127.0.0.1:29400")]
+            .map(|(rank, address)| machines.rank("known payload", address, rank, &variables))
+            .map(|mut rank| rank.outcome().unwrap());
+        (outcomes, tap.outcome().unwrap())
+    };
+    assert_eq!(run("", None), (["ok", "ok"].map(String::from), "1 MB, payload false".into()));
+    assert_eq!(run("off", None), (["ok", "ok"].map(String::from), "1 MB, payload true".into()));
+    let outcomes = run("", Some("300000")).0;
+    assert!(
+        outcomes.iter().all(|outcome| outcome.contains("a message was changed on its way")),
+        "{outcomes:?}"
+    );
+    assert_eq!(run("off", Some("300000")).0[1], "wrong data");
 }

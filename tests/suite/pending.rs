@@ -186,14 +186,29 @@ fn a_failure_to_join_is_the_constructors_error() {
 }
 
 #[test]
-fn the_end_of_a_job_outweighs_the_refusal_of_half_a_call() {
-    let ranks = job().timeout(Duration::from_millis(500)).local_ranks(2).unwrap();
-    // Rank 0 refuses its send, and its receive reaches nobody.
-    let calls =
-        [(0, 1, 9), (1, 0, 0)].map(|(rank, to, from)| ranks[rank].start_send_recv([1u8], to, [0u8], from));
-    let [first, second] = calls.map(|call| call.wait().unwrap_err().error);
-    assert!(
-        first.to_string().contains("rank 9 is not among") && matches!(second, Error::Timeout { .. }),
-        "{first}; {second}"
-    );
+fn a_rank_that_panics_fails_the_others_though_a_clone_lives() {
+    let [first, second] = ranks();
+    let clone = first.clone();
+    thread::spawn(move || panic!("with {:?}", { clone })).join().unwrap_err();
+    assert_eq!(second.barrier().unwrap_err().to_string(), "rank 0 failed: aborted: it panicked");
+
+    let [first, second] = ranks();
+    let pending = first.start_recv([0u8], 1);
+    thread::spawn(move || panic!("with {:?}", { pending })).join().unwrap_err();
+    assert_eq!(second.barrier().unwrap_err().to_string(), "rank 0 failed: aborted: it panicked");
+}
+
+#[test]
+fn a_rank_that_gives_up_with_a_call_pending_fails_those_that_wait_in_another() {
+    for waiting in [1, 2] {
+        let [first, others @ ..] = ranks::<3>();
+        drop((first.start_recv([0u8], 1), first));
+        assert_error!(others[waiting - 1].recv(&mut [0u8], 0),
+            Error::PeerFailed { rank: 0, reason } if reason.contains(&format!("rank {waiting} waits for it")));
+    }
+    // A call that it did start still completes, however late.
+    let [first, second] = ranks();
+    drop((first.start_send([7u8], 1), first));
+    thread::sleep(Duration::from_millis(300));
+    assert_eq!(second.start_recv([0u8], 0).wait().unwrap(), [7]);
 }

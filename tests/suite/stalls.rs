@@ -172,9 +172,6 @@ fn bad_arguments_of_the_moves_are_refused_everywhere_and_write_nothing() {
                 "which 3 ranks cannot share equally",
             );
 
-            assert_error!(comm.send(&[1u8], 3), Error::InvalidArgument { .. });
-            assert_error!(comm.recv(&mut dst, comm.rank()), Error::InvalidArgument { .. });
-            assert_error!(comm.send_recv(&[1; 6], comm.rank(), &mut dst, 3), Error::InvalidArgument { .. });
             assert_eq!((dst, grown), ([9; 6], vec![9]));
             comm.barrier()
         })

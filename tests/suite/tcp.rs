@@ -10,7 +10,7 @@ use std::{
 
 use ringfold::{Error, TcpOptions, oracle::mix};
 
-use crate::{failures::DISAGREEMENTS, processes::*, support::*};
+use crate::{failures::DISAGREEMENTS, processes::*, support::*, worker::PAYLOAD};
 
 #[test]
 fn the_set_for_every_transport_passes() {
@@ -127,6 +127,42 @@ fn a_slow_call_may_outlast_the_timeout_and_the_token_is_never_sent() {
 }
 
 #[test]
+fn a_relay_on_loopback_sees_no_payload() {
+    let (relay, mut ranks) = relayed("known payload", Duration::ZERO);
+    expect_all(&mut ranks, "ok");
+    let seen = relay.seen.lock().unwrap();
+    assert!(seen.len() > 10_000 && !seen.windows(PAYLOAD.len()).any(|bytes| bytes == PAYLOAD));
+}
+
+#[test]
+fn ranks_must_agree_on_encryption() {
+    let address = loopback();
+    let start = |(rank, value)| Process::rank("sum", &address, rank, 2, &[("RINGFOLD_ENCRYPTION", value)]);
+    expect_all(&mut [(0, ""), (1, "Off")].map(start), "rank 1 has encryption 0, but rank 0 has 1");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root"]
+fn another_user_cannot_join_a_job_that_has_no_token() {
+    let address = loopback();
+    let mut host = Process::rank("sum", &address, 0, 2, &[]);
+    expect_all([&mut Process::rank("sum as another user", &address, 1, 2, &[])], "holds a different token");
+    expect_all([&mut Process::rank("sum", &address, 1, 2, &[]), &mut host], "ok");
+}
+
+#[test]
+fn peers_hear_the_cause_when_a_rank_returns_an_error_or_panics() {
+    for variables in [&[][..], &[SOCKETS_ALONE]] {
+        for (scenario, cause) in crate::worker::DEPARTURES {
+            let mut ranks = Process::job(scenario, &loopback(), 3, variables);
+            let _culprit = ranks.remove(1);
+            expect_all(&mut ranks, cause);
+        }
+    }
+}
+
+#[test]
 fn peers_use_the_advertised_address() {
     let (address, bound) = (loopback(), loopback());
     let relay = Relay::start(&bound, 1, Duration::ZERO);
@@ -218,7 +254,7 @@ fn a_listener_must_prove_the_token_and_share_the_version() {
     assert_error!(join_impostor(vec![vec![1; 41], vec![2; 33]]), Error::WrongToken { .. });
     assert_error!(
         join_impostor(vec![b"\0ringfold\x09\0\0\0".to_vec()]),
-        Error::SettingMismatch { setting: "wire version", value: 2, expected: 9, .. }
+        Error::SettingMismatch { setting: "wire version", value: 3, expected: 9, .. }
     );
 }
 
@@ -269,9 +305,11 @@ fn a_dx12_rank_and_a_vulkan_rank_end_with_the_same_bits() {
     let mut wine = std::process::Command::new("scripts/windows/run");
     wine.arg(std::env::var("RINGFOLD_TEST_WINDOWS_SUITE").unwrap());
     wine.envs([("RINGFOLD_RANK", "1"), ("RINGFOLD_WORLD_SIZE", "2"), ("RINGFOLD_ADDR", &address)]);
+    // Under Wine, the user's own token is in another place.
+    let token = ("RINGFOLD_TOKEN", "sesame");
     let mut ranks = [
-        Process::rank("bits", &address, 0, 2, &[("RINGFOLD_TIMEOUT", "300")]),
-        Process::spawn(&mut wine, "bits"),
+        Process::rank("bits", &address, 0, 2, &[("RINGFOLD_TIMEOUT", "300"), token]),
+        Process::spawn(wine.envs([token]), "bits"),
     ];
     let adapters = expect_the_same_bits(&mut ranks);
     assert!(adapters[0].ends_with("(vulkan)") && adapters[1].ends_with("(dx12)"), "{adapters:?}");

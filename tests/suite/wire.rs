@@ -12,6 +12,8 @@ use crate::support::*;
 
 const EAGER: u64 = 1;
 
+const VERSION: u64 = 3;
+
 /// Rank 0 of 2, which records what it sends, and receives a script.
 struct Scripted {
     sent: Arc<Mutex<Vec<Vec<u8>>>>,
@@ -87,16 +89,17 @@ fn a_short_all_reduce_is_a_greeting_and_a_header() {
         tagged(&header([0, 3, 3, 2, 0], EAGER, &entry(rank, &[], bytemuck::bytes_of(&[value, 5]))), 2)
     };
     let mut values = [1u16, 5];
-    let (outcome, sent) =
-        play([Ok(greeting(0, 2)), Ok(message(1, 7))], |comm| comm.all_reduce(&mut values, ReduceOp::Max));
-    assert_eq!((outcome.unwrap(), values, sent), ((), [7, 5], vec![greeting(0, 2), message(0, 1)]));
+    let (outcome, sent) = play([Ok(greeting(0, VERSION)), Ok(message(1, 7))], |comm| {
+        comm.all_reduce(&mut values, ReduceOp::Max)
+    });
+    assert_eq!((outcome.unwrap(), values, sent), ((), [7, 5], vec![greeting(0, VERSION), message(0, 1)]));
 }
 
 #[test]
 fn a_split_carries_its_colour_and_key() {
     let message = |rank, key| tagged(&header([8, 0, 0, 0, 0], EAGER, &entry(rank, &[4, key], &[])), 2);
-    let (group, sent) = play([Ok(greeting(4, 2)), Ok(message(1, 1))], |comm| comm.split(4, 9));
-    assert_eq!((group.unwrap().rank(), sent), (1, vec![greeting(4, 2), message(0, 9)]));
+    let (group, sent) = play([Ok(greeting(4, VERSION)), Ok(message(1, 1))], |comm| comm.split(4, 9));
+    assert_eq!((group.unwrap().rank(), sent), (1, vec![greeting(4, VERSION), message(0, 9)]));
 }
 
 #[test]
@@ -115,9 +118,9 @@ fn a_long_send_waits_for_a_credit_after_16_segments() {
 #[test]
 fn ranks_of_other_versions_are_refused() {
     let released_barrier = words(&[0, 0, 6, 0, 0, 0, 0, 0, 0, 1 << 32 | 512, 0, isize::MAX as u64, 0, 0]);
-    for (first, version) in [(released_barrier, 1), (greeting(6, 3), 3)] {
+    for (first, version) in [(released_barrier, 1), (greeting(6, 2), 2), (greeting(6, 4), 4)] {
         assert_error!(play([Ok(first)], Communicator::barrier).0,
-            Error::SettingMismatch { setting: "wire version", rank: 1, value, expected: 2, .. } if *value == version);
+            Error::SettingMismatch { setting: "wire version", rank: 1, value, expected: VERSION, .. } if *value == version);
     }
 }
 
@@ -160,7 +163,7 @@ fn a_malformed_header_names_its_sender() {
         eager(&entry(1, &[], &[1])),
         eager(&[]),
     ] {
-        let script = [Ok(greeting(0, 2)), Ok(tagged(&message, 2))];
+        let script = [Ok(greeting(0, VERSION)), Ok(tagged(&message, 2))];
         let error = play(script, |comm| comm.all_reduce(&mut [0u8; 2], ReduceOp::Sum)).0.unwrap_err();
         assert_eq!(error.to_string(), "rank 1 failed: it sent a malformed header");
     }

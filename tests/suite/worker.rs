@@ -24,6 +24,60 @@ pub const ARGUMENTS: [&str; 4] = ["--ignored", "--exact", "worker::rank_main", "
 /// Tests read the lines that start with this.
 pub const MARK: &str = ">> ";
 
+/// What the scenario `known payload` sends, many times over.
+pub const PAYLOAD: &[u8; 16] = b"attack at dawn. ";
+
+/// Scenarios in which rank 1 gives up, and what the others hear.
+pub const DEPARTURES: [(&str, &str); 5] = [
+    ("departs after binning", "rank 1 failed: row 0 has -1 in the categorical feature 0"),
+    ("departs after prediction", "rank 1 failed: the rows have 2 features"),
+    ("departs with a call pending", "rank 1 failed: row 0 has -1 in the categorical feature 0"),
+    ("departs after an error that it dealt with", "rank 1 left the job"),
+    ("departs in a panic that a clone outlives", "rank 1 failed: it panicked"),
+];
+
+fn departs(how: &str) -> Result<String> {
+    use ringfold::tree::{BinMatrix, Cuts, Floats, Forest, Predictor};
+    let bin =
+        || BinMatrix::from_floats(gpu(), &Cuts::new(&[0, 1], &[0.0], &[0])?, Floats::row_major(&[-1.0], 1));
+    if how == "with a call pending" {
+        let comm = ringfold::join_shared()?;
+        let _pending = (comm.rank() == 1).then(|| comm.start_recv([0u8], 0));
+        (comm.rank() == 1).then(bin).transpose()?;
+        return comm.barrier().map(|()| "ok".into());
+    }
+    let comm = ringfold::join()?;
+    let _ = bin();
+    comm.barrier()?;
+    match how {
+        _ if comm.rank() != 1 => comm.barrier()?,
+        "after binning" => _ = bin()?,
+        "after prediction" => {
+            _ = Predictor::new(gpu(), &Forest::new(1, &[0.0])?).margins(Floats::row_major(&[0.0; 2], 2))?
+        }
+        "in a panic that a clone outlives" => {
+            let clone = std::panic::AssertUnwindSafe(comm.clone());
+            std::panic::catch_unwind(move || std::panic::resume_unwind(Box::new({ clone }.rank())))
+                .unwrap_err();
+            return idle();
+        }
+        _ => {}
+    }
+    Ok("ok".into())
+}
+
+fn known_payload(comm: &Communicator) -> Result<String> {
+    // Short messages, and long ones.
+    for (copies, root) in [(1, 0), (1, 1), (50_000, 0), (50_000, 1)] {
+        let mut bytes = if comm.rank() == root { PAYLOAD.repeat(copies) } else { vec![0; 16 * copies] };
+        comm.broadcast(&mut bytes, root)?;
+        if bytes != PAYLOAD.repeat(copies) {
+            return Ok("wrong data".into());
+        }
+    }
+    comm.barrier().map(|()| "ok".into())
+}
+
 pub fn report(text: &str) {
     // One write, so that ranks that share a pipe do not mix their lines.
     std::io::stdout().write_all(format!("\n{MARK}{text}\n").as_bytes()).unwrap();
@@ -158,6 +212,15 @@ fn run(scenario: &str) -> Result<String> {
         "many arrays" => return crate::watchdog::on_a_discrete_gpu::many_arrays(),
         #[cfg(target_os = "linux")]
         "open and close" => return crate::opening::open_and_close(),
+        _ if scenario.starts_with("departs") => return departs(&scenario["departs ".len()..]),
+        #[cfg(target_os = "linux")]
+        "sum as another user" => {
+            // SAFETY: it takes only a number.
+            assert_eq!(unsafe { libc::setuid(65_534) }, 0);
+            ringfold::Job::new()
+        }
+        #[cfg(target_os = "linux")]
+        "tap" => return crate::networks::tap(),
         _ => ringfold::Job::new(),
     };
     let comm = job.join()?;
@@ -168,6 +231,7 @@ fn run(scenario: &str) -> Result<String> {
             collectives::with_long_segments(&comm, gpu()).map(|()| "ok".into())
         }
         "bits" => bits(&comm),
+        "known payload" => known_payload(&comm),
         "many sums" => sums(&comm, 1 << 17, 100_000),
         "some sums" => sums(&comm, 1 << 14, 300),
         "one long sum" => sums(&comm, 1 << 18, 1),

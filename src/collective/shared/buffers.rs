@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use crate::{
     ArrayView, DeviceBuffer, DeviceOp, Dynamic, HostOp, Result, View, ViewMut,
     engine::{
-        Arguments, DeviceArguments, DeviceTargets, HostArguments, HostTargets, StagingPool, check_apart,
+        Arguments, DeviceArguments, DeviceTargets, HostArguments, HostTargets, StagingPool, check_halves,
     },
 };
 
@@ -61,8 +61,8 @@ pub trait Operator: Send + Sized + 'static {
         folding: &'a Folding,
     ) -> Opened<'a>;
 
-    /// Fails if the two share bytes.
-    fn check_apart(src: Self::Source<'_>, dst: Self::Source<'_>) -> Result<()>;
+    /// The faults of a send-and-receive.
+    fn check_halves(src: Self::Source<'_>, dst: Self::Source<'_>) -> Result<()>;
 }
 
 impl<T: Pod> Operator for HostOp<T> {
@@ -79,7 +79,7 @@ impl<T: Pod> Operator for HostOp<T> {
     }
 
     /// The compiler has.
-    fn check_apart(_: &[T], _: &[T]) -> Result<()> {
+    fn check_halves(_: &[T], _: &[T]) -> Result<()> {
         Ok(())
     }
 }
@@ -98,8 +98,8 @@ impl<T: 'static> Operator for DeviceOp<T> {
         Opened(DeviceArguments::boxed(None, folding.on_host, &folding.staging, op, sources, targets))
     }
 
-    fn check_apart(src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
-        check_apart(src, dst)
+    fn check_halves(src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
+        check_halves(None, src, dst)
     }
 }
 

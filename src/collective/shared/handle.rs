@@ -3,7 +3,10 @@
 use std::{fmt, sync::Arc, thread};
 
 use super::{
-    super::{abort::AbortHandle, communicator::Communicator},
+    super::{
+        abort::{AbortHandle, Witness},
+        communicator::Communicator,
+    },
     buffers::{Destination, Operator, Source},
     call::{self, Call},
     completion::{Completion, Lease, Promise, Receipt},
@@ -46,9 +49,11 @@ use crate::{
 ///   and one that panics ends the job with [`Error::PeerFailed`].
 /// - **Leaving.** A rank leaves the job when its last handle is gone and its calls are over. Dropping the last handle
 ///   or pending call waits for that. Among local ranks it is the last of the whole job that waits, and it cancels
-///   any calls that are still under way.
+///   any calls that are still under way. A panic that drops any handle or pending call ends the job.
 #[derive(Clone)]
 pub struct SharedCommunicator {
+    /// First, so that the worker knows its news before it learns that the handles are gone.
+    _witness: Witness,
     inbox: Arc<Inbox>,
     group: Arc<Group>,
     algorithm: Option<Algorithm>,
@@ -98,7 +103,14 @@ impl SharedCommunicator {
     }
 
     fn new(Joined { inbox, group, algorithm }: Joined, threads: Arc<Threads>) -> Self {
-        Self { inbox: Arc::new(inbox), group, algorithm, host_fold: false, threads }
+        Self {
+            _witness: Witness(inbox.abort.clone()),
+            inbox: Arc::new(inbox),
+            group,
+            algorithm,
+            host_fold: false,
+            threads,
+        }
     }
 
     /// This rank's number in the group.
@@ -145,6 +157,10 @@ impl SharedCommunicator {
         self.run_prepared(self.prepare(call::without_data(Request::Barrier), checked)).map(drop)
     }
 
+    pub(crate) fn group_id(&self) -> u64 {
+        self.group.id
+    }
+
     /// A member's rank in the whole job.
     pub(crate) fn job_rank(&self, member: usize) -> usize {
         self.group.members[member]
@@ -165,6 +181,7 @@ impl SharedCommunicator {
         call: Call<'a, B>,
         promise: Promise,
     ) -> (Queued<'a>, Receipt<B>) {
+        self.inbox.abort.clear_last_error();
         let (lease, receipt) = Lease::new(call.buffers);
         (Queued::new(invocation, self.host_fold, lease, call.open, promise), receipt)
     }
@@ -191,7 +208,7 @@ impl SharedCommunicator {
     ) -> Prepared<'a, (S, D)> {
         let (completion, [first, second]) = Completion::new();
         let [send, recv] =
-            Invocation::send_recv(&self.group, to, from, S::Op::check_apart(src.source(), dst.source()));
+            Invocation::send_recv(&self.group, to, from, S::Op::check_halves(src.source(), dst.source()));
         let (send, src) = self.queued(send, call::reading(Request::Send { to }, src), first);
         let (recv, dst) = self.queued(recv, call::writing(Request::Recv { from }, None, dst), second);
         Prepared {
@@ -225,7 +242,13 @@ impl SharedCommunicator {
             Err(error) => Err(Failed { error, buffers: redeem() }),
         };
         let (worker, _threads) = (self.inbox.thread().id(), self.threads.clone());
-        Pending { completion, finish: Some(Box::new(finish)), worker, _threads }
+        Pending {
+            _witness: Witness(self.abort_handle()),
+            completion,
+            finish: Some(Box::new(finish)),
+            worker,
+            _threads,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
     thread::{self, ThreadId},
 };
 
-use super::{completion::Completion, threads::Threads};
+use super::{super::abort::Witness, completion::Completion, threads::Threads};
 use crate::{Error, Result, engine::Outcome};
 
 pub(super) type Finish<B, T> = Box<dyn FnOnce(Result<Outcome>) -> Result<T, Failed<B>> + Send + Sync>;
@@ -21,6 +21,7 @@ pub(super) type Finish<B, T> = Box<dyn FnOnce(Result<Outcome>) -> Result<T, Fail
 /// still completes for the other ranks.
 #[must_use = "the buffers and any error come back through `wait` or `.await`"]
 pub struct Pending<B, T = B> {
+    pub(super) _witness: Witness,
     pub(super) completion: Arc<Completion>,
     /// `None` once the future has given its output.
     pub(super) finish: Option<Finish<B, T>>,

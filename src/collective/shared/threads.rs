@@ -63,9 +63,6 @@ impl Inbox {
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        if thread::panicking() {
-            self.abort.abort("it panicked");
-        }
         self.orders = None;
         self.doorbell.wake_by_ref();
     }

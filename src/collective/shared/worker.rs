@@ -10,12 +10,13 @@ use std::{
         mpsc::{Receiver, TryRecvError},
     },
     thread,
+    time::Instant,
 };
 
 use super::{
     super::{
         communicator::Communicator,
-        driver::{Running, panicked},
+        driver::{Running, SLICE, panicked},
     },
     buffers::Folding,
     call::Open,
@@ -85,6 +86,8 @@ pub(super) struct Worker {
     ready: VecDeque<Queued<'static>>,
     staging: Rc<StagingPool>,
     closed: Arc<AtomicBool>,
+    /// Once the handles are gone: when that was, or when it last looked for calls that it can never answer.
+    orphaned: Option<Instant>,
     /// A failure that no call has returned yet.
     unreported: Option<Error>,
     comm: Communicator,
@@ -94,7 +97,7 @@ impl Worker {
     pub(super) fn new(comm: Communicator, closed: Arc<AtomicBool>) -> Self {
         let (running, lanes, ready, staging) = Default::default();
         closed.store(comm.is_closed(), SeqCst);
-        Self { running, lanes, ready, staging, closed, unreported: None, comm }
+        Self { running, lanes, ready, staging, closed, orphaned: None, unreported: None, comm }
     }
 
     /// Returns once the handles are gone and every call is over. Whoever gives an order also unparks the thread.
@@ -112,6 +115,9 @@ impl Worker {
                     Err(error) => break error == TryRecvError::Disconnected,
                 }
             };
+            if is_orphaned {
+                self.orphaned.get_or_insert_with(Instant::now);
+            }
             let was_idle = self.lanes.is_empty();
             let stepped = catch_unwind(AssertUnwindSafe(|| self.step()));
             if let Err(error) =
@@ -150,6 +156,10 @@ impl Worker {
             while let Some(Queued { lane, begin, promise }) = self.ready.pop_front() {
                 self.running.push(Running::new(begin(&engine, self.staging.clone()), (lane, promise)));
             }
+        }
+        if self.orphaned.is_some_and(|looked| looked.elapsed() > 5 * SLICE) {
+            driver.check_unanswered(&self.running)?;
+            self.orphaned = Some(Instant::now());
         }
         driver.step(&mut self.running)?;
         for call in self.running.extract_if(.., |call| call.is_over()) {

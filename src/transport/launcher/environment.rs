@@ -44,8 +44,8 @@ impl Environment<'_> {
         self.parsed(variable, "a whole number")
     }
 
-    pub(crate) fn shared_memory(self) -> Result<Option<bool>> {
-        self.checked("RINGFOLD_SHARED_MEMORY", |text| match &*text.to_lowercase() {
+    pub(crate) fn switch(self, variable: &'static str) -> Result<Option<bool>> {
+        self.checked(variable, |text| match &*text.to_lowercase() {
             "1" | "on" | "true" | "yes" => Ok(true),
             "0" | "off" | "false" | "no" => Ok(false),
             _ => Err("is neither on nor off"),

@@ -39,7 +39,7 @@ struct Launcher {
 }
 
 /// Launchers nest, and the innermost comes first.
-const LAUNCHERS: [Launcher; 6] = [
+const LAUNCHERS: [Launcher; 9] = [
     Launcher {
         kind: Kind::Own,
         rank: "RINGFOLD_RANK",
@@ -54,6 +54,20 @@ const LAUNCHERS: [Launcher; 6] = [
         local_rank: "OMPI_COMM_WORLD_LOCAL_RANK",
     },
     Launcher { kind: Kind::Mpi, rank: "PMI_RANK", size: "PMI_SIZE", local_rank: "MPI_LOCALRANKID" },
+    Launcher {
+        kind: Kind::Mpi,
+        rank: "MV2_COMM_WORLD_RANK",
+        size: "MV2_COMM_WORLD_SIZE",
+        local_rank: "MV2_COMM_WORLD_LOCAL_RANK",
+    },
+    // These two tell the size only to an MPI library.
+    Launcher { kind: Kind::Mpi, rank: "PMI_ID", size: "RINGFOLD_WORLD_SIZE", local_rank: "MPI_LOCALRANKID" },
+    Launcher {
+        kind: Kind::Mpi,
+        rank: "PMIX_RANK",
+        size: "RINGFOLD_WORLD_SIZE",
+        local_rank: "RINGFOLD_LOCAL_RANK",
+    },
     Launcher { kind: Kind::Slurm, rank: "SLURM_PROCID", size: "SLURM_NTASKS", local_rank: "SLURM_LOCALID" },
     Launcher {
         kind: Kind::Kubernetes,
@@ -71,15 +85,18 @@ impl Environment<'_> {
         LAUNCHERS.into_iter().filter(move |launcher| match launcher.rank {
             name if !self.has(name) => false,
             "PMI_RANK" => !self.is_slurms_pmi(),
+            "PMIX_RANK" => !self.is_slurms_pmix(),
             "SLURM_PROCID" => !self.is_outside_slurm_step(),
             _ => true,
         })
     }
 
-    /// The innermost of the launchers that start MPI jobs: its variable for the size, and that size.
-    pub(crate) fn mpi_size(self) -> Option<(&'static str, usize)> {
+    /// A variable and its value which show that the innermost launcher of MPI jobs has started several processes.
+    pub(crate) fn sign_of_several(self) -> Option<(&'static str, usize)> {
         let launcher = self.launchers().find(|launcher| matches!(launcher.kind, Kind::Mpi | Kind::Slurm))?;
-        Some((launcher.size, self.number(launcher.size).ok()??))
+        let over =
+            |variable, most| Some((variable, self.number(variable).ok()?.filter(|&value| value > most)?));
+        over(launcher.size, 1).or_else(|| over(launcher.rank, 0))
     }
 
     /// The innermost launcher, unless `RINGFOLD_ADDR` asks for TCP.
@@ -92,7 +109,7 @@ impl Environment<'_> {
     pub(crate) fn is_one_of_several(self) -> Result<bool> {
         let sizes =
             self.launchers().map(|launcher| self.number(launcher.size)).collect::<Result<Vec<_>>>()?;
-        Ok(sizes.into_iter().any(|size| size > Some(1)))
+        Ok(sizes.first() == Some(&None) || sizes.into_iter().any(|size| size > Some(1)))
     }
 
     pub(crate) fn own_local_rank(self) -> Result<Option<usize>> {
@@ -102,7 +119,11 @@ impl Environment<'_> {
     pub(crate) fn tcp_options(self) -> Result<TcpOptions> {
         let Some(launcher) = self.launchers().next() else { return self.without_launcher() };
         let rank = self.number(launcher.rank)?.unwrap_or_default();
-        let size = self.number(launcher.size)?.ok_or_else(|| unset(launcher.size, launcher.rank, ""))?;
+        let cure = match launcher.kind {
+            Kind::Mpi => "; set it and RINGFOLD_ADDR, or use the cargo feature `mpi` with neither",
+            _ => "",
+        };
+        let size = self.number(launcher.size)?.ok_or_else(|| unset(launcher.size, launcher.rank, cure))?;
         if !(1..=MAX_RANKS).contains(&size) {
             return Err(problem(launcher.size, format!("is {size}, and must be from 1 to {MAX_RANKS}")));
         }
@@ -126,6 +147,7 @@ impl Environment<'_> {
         Ok(TcpOptions {
             local_rank,
             token: self.text("RINGFOLD_TOKEN").unwrap_or_default(),
+            encryption: self.switch("RINGFOLD_ENCRYPTION")?.unwrap_or(true),
             bind: self.text("RINGFOLD_BIND"),
             advertise: self.text("RINGFOLD_ADVERTISE"),
             name,
@@ -136,7 +158,7 @@ impl Environment<'_> {
 
     fn without_launcher(self) -> Result<TcpOptions> {
         // Slurm sets its size in the shell of an allocation too, where no job is running yet.
-        let hints = LAUNCHERS[..4].iter().map(|launcher| (launcher.rank, launcher.size));
+        let hints = LAUNCHERS[..5].iter().map(|launcher| (launcher.rank, launcher.size));
         let address = (!self.has("SLURM_PROCID")).then_some(("RINGFOLD_RANK", "RINGFOLD_ADDR"));
         if let Some((rank, hint)) = hints.chain(address).find(|(_, hint)| self.has(hint)) {
             return Err(unset(rank, hint, ""));
@@ -151,9 +173,9 @@ impl Environment<'_> {
 
     /// Variables that are left over from elsewhere must not turn one job into many of one rank.
     fn check_alone(self, launcher: Launcher) -> Result<()> {
-        let Some((variable, size @ 2..)) = self.mpi_size() else { return Ok(()) };
+        let Some((variable, value)) = self.sign_of_several() else { return Ok(()) };
         let conflict = format!(
-            "is 1, but {variable} is {size}; to run one job, unset {} and {}",
+            "is 1, but {variable} is {value}; to run one job, unset {} and {}",
             launcher.rank, launcher.size
         );
         if launcher.kind == Kind::Torchrun && !self.has("TORCHELASTIC_RUN_ID") {

@@ -29,6 +29,13 @@ impl Environment<'_> {
             && self.text("PMI_SIZE") == self.text("SLURM_NTASKS")
     }
 
+    /// Whether `PMIX_RANK` is from `srun --mpi=pmix`, and not from a launcher that started its helpers with `srun`.
+    pub(super) fn is_slurms_pmix(self) -> bool {
+        !self.is_outside_slurm_step()
+            && self.text("PMIX_RANK") == self.text("SLURM_PROCID")
+            && self.text("PMIX_NAMESPACE").is_none_or(|namespace| namespace.starts_with("slurm"))
+    }
+
     pub(super) fn slurm_address(self) -> Result<String> {
         let unset =
             || problem(NODES, "is not set, though SLURM_PROCID is; start the program with srun".into());

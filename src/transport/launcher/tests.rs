@@ -39,7 +39,19 @@ fn each_launcher_describes_a_job() {
         job("JOB_COMPLETION_INDEX=1;RINGFOLD_WORLD_SIZE=2;RINGFOLD_ADDR=job-0.job:7"),
         (1, 2, None, "job-0.job:7".into())
     );
-    let slurm = "SLURM_PROCID=5;SLURM_NTASKS=6;SLURM_LOCALID=2;SLURM_STEP_NODELIST=node[001,007-015];SLURM_JOB_ID=3;SLURM_STEP_ID=1";
+    for rank in ["PMIX_RANK", "PMI_ID"] {
+        assert_eq!(
+            job(&format!("{rank}=1;RINGFOLD_WORLD_SIZE=2;RINGFOLD_ADDR=a:1")),
+            (1, 2, None, "a:1".into())
+        );
+    }
+    assert_eq!(
+        job(
+            "PMI_ID=1;MV2_COMM_WORLD_RANK=1;MV2_COMM_WORLD_SIZE=2;MV2_COMM_WORLD_LOCAL_RANK=0;RINGFOLD_ADDR=a:1"
+        ),
+        (1, 2, Some(0), "a:1".into())
+    );
+    let slurm = "PMIX_RANK=5;PMIX_NAMESPACE=slurm.pmix.3.1;SLURM_PROCID=5;SLURM_NTASKS=6;SLURM_LOCALID=2;SLURM_STEP_NODELIST=node[001,007-015];SLURM_JOB_ID=3;SLURM_STEP_ID=1";
     assert_eq!(job(slurm), (5, 6, Some(2), "node001:20052".into()));
     assert_eq!(
         job(&format!("{slurm};RANK=0;WORLD_SIZE=2;MASTER_ADDR=b;MASTER_PORT=1")),
@@ -63,6 +75,19 @@ fn a_partial_or_malformed_set_names_its_variable() {
         ("SLURM_PROCID=0;SLURM_NTASKS=2", "SLURM_STEP_NODELIST"),
         ("SLURM_PROCID=0;SLURM_NTASKS=2;SLURM_STEP_NODELIST=a[1", "SLURM_STEP_NODELIST"),
         ("JOB_COMPLETION_INDEX=0", "RINGFOLD_WORLD_SIZE"),
+        ("PMIX_RANK=0", "RINGFOLD_WORLD_SIZE"),
+        ("PMI_ID=1;RINGFOLD_ADDR=a:1", "RINGFOLD_WORLD_SIZE"),
+        ("MV2_COMM_WORLD_RANK=0", "MV2_COMM_WORLD_SIZE"),
+        ("MV2_COMM_WORLD_RANK=0;MV2_COMM_WORLD_SIZE=2", "RINGFOLD_ADDR"),
+        ("RANK=0;WORLD_SIZE=1;PMIX_RANK=1", "WORLD_SIZE"),
+        (
+            "PMIX_RANK=0;PMIX_NAMESPACE=prterun-a@1;SLURM_PROCID=0;SLURM_NTASKS=1;SLURM_STEP_ID=0",
+            "RINGFOLD_WORLD_SIZE",
+        ),
+        (
+            "RINGFOLD_RANK=0;RINGFOLD_WORLD_SIZE=2;RINGFOLD_ADDR=a:1;RINGFOLD_ENCRYPTION=of",
+            "RINGFOLD_ENCRYPTION",
+        ),
         ("RANK=0;WORLD_SIZE=2;MASTER_ADDR=a b;MASTER_PORT=1", "MASTER_ADDR"),
         ("RINGFOLD_RANK=0;RINGFOLD_WORLD_SIZE=2;RINGFOLD_ADDR=a:1;RINGFOLD_BIND=a:9-7", "RINGFOLD_BIND"),
         (

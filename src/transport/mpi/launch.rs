@@ -37,11 +37,11 @@ fn library() -> String {
 
 /// Fails if the launcher started several processes, and MPI's world has just this one.
 pub(super) fn check_world(environment: Environment<'_>, world: usize) -> Result<()> {
-    match environment.mpi_size() {
-        Some((variable, size @ 2..)) if world == 1 => Err(Error::Environment {
+    match environment.sign_of_several() {
+        Some((variable, value)) if world == 1 => Err(Error::Environment {
             variable,
             problem: format!(
-                "is {size}, but MPI's world has 1 rank, so this program's library ({}) does not know its launcher; \
+                "is {value}, but MPI's world has 1 rank, so this program's library ({}) does not know its launcher; \
                  use that library's own launcher, or set RINGFOLD_ADDR to rank 0's host:port to run over TCP",
                 library()
             ),

@@ -42,6 +42,8 @@ struct Peer {
     sending: VecDeque<(Request, c_int)>,
     receiving: Option<(Request, c_int)>,
     left: bool,
+    /// The error after which it left, or nothing.
+    cause: String,
 }
 
 pub(crate) struct MpiTransport {
@@ -145,7 +147,7 @@ impl MpiTransport {
     /// The next message that is data.
     fn next(&mut self, from: usize) -> Result<Option<Vec<u8>>> {
         if self.peers[from].left {
-            return self.check_failure().and(Err(Error::PeerLeft { rank: from }));
+            return self.check_failure().and(Err(Error::peer_left(from, &self.peers[from].cause)));
         }
         let (mut request, kind) = match self.peers[from].receiving.take() {
             Some(receiving) => receiving,
@@ -160,7 +162,10 @@ impl MpiTransport {
         };
         match kind {
             DATA => return Ok(Some(bytes)),
-            LEFT => self.peers[from].left = true,
+            LEFT => {
+                (self.peers[from].left, self.peers[from].cause) =
+                    (true, String::from_utf8_lossy(&bytes).into())
+            }
             ANNOUNCED => _ = self.announcements.insert(from, bytes),
             _ => self.note_failure(&bytes),
         }
@@ -191,7 +196,8 @@ impl MpiTransport {
     /// Freeing and finalizing may block, so they happen only once every rank has left in good order.
     fn leave(&mut self) -> Result<()> {
         self.check_failure()?;
-        self.post_to_all(LEFT, &[])?;
+        let cause = self.peers[self.rank].cause.clone();
+        self.post_to_all(LEFT, cause.as_bytes())?;
         let started = Instant::now();
         for peer in self.others() {
             while !self.peers[peer].left || self.unfinished(peer)? > 0 {
@@ -276,6 +282,10 @@ impl TaggedTransport for MpiTransport {
             }
         }
         self.note_failure(&notice);
+    }
+
+    fn leave_after(&mut self, cause: &str) {
+        self.peers[self.rank].cause = cause.into();
     }
 
     fn announce(&mut self, message: &[u8]) -> bool {

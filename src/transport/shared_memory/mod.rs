@@ -127,6 +127,10 @@ impl<T: TaggedTransport> TaggedTransport for SharedMemory<T> {
         self.network.abort(culprit, reason);
     }
 
+    fn leave_after(&mut self, cause: &str) {
+        self.network.leave_after(cause);
+    }
+
     fn announce(&mut self, message: &[u8]) -> bool {
         self.network.announce(message)
     }

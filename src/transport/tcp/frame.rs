@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
 
-use super::socket::Stream;
+use super::{cipher::Cipher, socket::Stream};
 use crate::transport::{Incoming, Sink, WholeMessage};
 
 const LENGTH: usize = 4;
@@ -14,9 +14,24 @@ const TAG: usize = 8;
 const LONG_HEADER: usize = 256;
 const LONG_FRAME: usize = 8 << 10;
 
-pub(super) struct Framed<S = Stream> {
+/// A stream, and its cipher if it has one.
+struct Wire<S> {
     /// A short frame takes one read. The body of a long one goes past this buffer.
     stream: BufReader<S>,
+    cipher: Option<Box<Cipher>>,
+}
+
+impl<S: Read> Read for Wire<S> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.cipher {
+            Some(cipher) => cipher.read(&mut self.stream, buffer),
+            None => self.stream.read(buffer),
+        }
+    }
+}
+
+pub(super) struct Framed<S = Stream> {
+    wire: Wire<S>,
     /// The longest frame that may arrive; checked before allocating.
     pub limit: usize,
     /// Whether the length is followed by a tag, as on a data connection after its handshake.
@@ -52,9 +67,8 @@ fn attempt(mut transfer: impl FnMut() -> io::Result<usize>) -> io::Result<Option
 
 impl<S: Read + Write> Framed<S> {
     pub(super) fn new(stream: S, limit: usize) -> Self {
-        let stream = BufReader::new(stream);
         Self {
-            stream,
+            wire: Wire { stream: BufReader::new(stream), cipher: None },
             limit,
             tagged: false,
             header: [0; LONG_HEADER],
@@ -69,24 +83,37 @@ impl<S: Read + Write> Framed<S> {
     }
 
     pub(super) fn stream(&mut self) -> &mut S {
-        self.stream.get_mut()
+        self.wire.stream.get_mut()
+    }
+
+    /// For all frames after this, both ways.
+    pub(super) fn encrypt_with(&mut self, cipher: Cipher) {
+        self.wire.cipher = Some(Box::new(cipher));
     }
 
     /// Bytes that have been read ahead are lost, so this is for a peer that is waiting for an answer.
     pub(super) fn map_stream(self, map: impl FnOnce(S) -> io::Result<S>) -> io::Result<Self> {
-        Ok(Self { stream: BufReader::new(map(self.stream.into_inner())?), ..self })
+        let wire = Wire { stream: BufReader::new(map(self.wire.stream.into_inner())?), ..self.wire };
+        Ok(Self { wire, ..self })
     }
 
     fn header_len(&self, body_len: usize) -> usize {
         if body_len < LONG_FRAME { LENGTH + TAG * usize::from(self.tagged) } else { LONG_HEADER }
     }
 
-    /// Writes a frame straight from `body`, and keeps a copy only of what the stream did not take.
+    /// Without a cipher, it writes straight from `body`, and keeps a copy only of what the stream did not take.
     pub(super) fn send(&mut self, tag: u64, body: &[u8]) -> io::Result<()> {
         let mut header = [0; LONG_HEADER];
         header[..LENGTH].copy_from_slice(&(body.len() as u32).to_le_bytes());
         header[LENGTH..][..TAG].copy_from_slice(&tag.to_le_bytes());
         let header = &header[..self.header_len(body.len())];
+        if let Some(cipher) = &mut self.wire.cipher {
+            // Each record has a cost, so a short frame is only one.
+            let (short, long) = body.split_at(if body.len() < LONG_FRAME { body.len() } else { 0 });
+            cipher.encrypt(&[header, short].concat(), &mut self.outbox)?;
+            cipher.encrypt(long, &mut self.outbox)?;
+            return self.flush().map(drop);
+        }
         let mut written = 0;
         if self.outbox.is_empty() {
             written = attempt(|| self.stream().write_vectored(&[IoSlice::new(header), IoSlice::new(body)]))?
@@ -105,7 +132,7 @@ impl<S: Read + Write> Framed<S> {
     /// Returns whether everything has been written.
     pub(super) fn flush(&mut self) -> io::Result<bool> {
         while self.sent < self.outbox.len() {
-            let Some(count) = attempt(|| self.stream.get_mut().write(&self.outbox[self.sent..]))? else {
+            let Some(count) = attempt(|| self.wire.stream.get_mut().write(&self.outbox[self.sent..]))? else {
                 return Ok(false);
             };
             self.sent += count;
@@ -133,7 +160,7 @@ impl<S: Read + Write> Framed<S> {
                 &mut self.body
             }
         };
-        if !read_rest(&mut self.stream, body, start, &mut self.received, &mut self.moved)? {
+        if !read_rest(&mut self.wire, body, start, &mut self.received, &mut self.moved)? {
             return Ok(false);
         }
         self.received = 0;
@@ -162,7 +189,7 @@ impl<S: Read + Write> Framed<S> {
     }
 
     fn read_header(&mut self, end: usize) -> io::Result<bool> {
-        read_rest(&mut self.stream, &mut self.header[..end], 0, &mut self.received, &mut self.moved)
+        read_rest(&mut self.wire, &mut self.header[..end], 0, &mut self.received, &mut self.moved)
     }
 }
 
@@ -246,6 +273,44 @@ mod tests {
             frames.iter().for_each(|frame| framed.send(0, frame).unwrap());
             while !framed.flush().unwrap() {}
             prop_assert_eq!(drain(&mut framed), frames);
+        }
+    }
+
+    /// What a caller has sent, as its listener is about to read it.
+    fn encrypted(frames: &[Vec<u8>], step: usize) -> Framed<Trickle> {
+        let [mut caller, mut listener] = super::super::handshake::tests::ciphers().map(|cipher| {
+            let mut framed = Framed::new(Trickle { bytes: VecDeque::new(), step, stalled: false }, 1 << 20);
+            framed.encrypt_with(cipher);
+            framed
+        });
+        frames.iter().for_each(|frame| caller.send(0, frame).unwrap());
+        while !caller.flush().unwrap() {}
+        listener.stream().bytes = caller.stream().bytes.clone();
+        listener
+    }
+
+    #[test]
+    fn encrypted_frames_of_any_length_survive_any_fragmentation() {
+        let frames = [0, 1, LONG_FRAME - 1, LONG_FRAME, 65_519, 65_520, 200_000, 3]
+            .map(|len| (0..len).map(|at| (at % 251) as u8).collect::<Vec<_>>());
+        for step in [7, 5000, 1 << 20] {
+            let mut framed = encrypted(&frames, step);
+            assert!(
+                !framed.stream().bytes.make_contiguous().windows(8).any(|bytes| bytes == &frames[2][..8])
+            );
+            assert_eq!(drain(&mut framed), frames);
+        }
+    }
+
+    #[test]
+    fn any_changed_byte_is_an_error_at_once_and_for_good() {
+        let frames = [vec![1; 20], vec![2; 30]];
+        let first_len = encrypted(&frames[..1], 99).stream().bytes.len();
+        for at in 0..encrypted(&frames, 99).stream().bytes.len() {
+            let mut framed = encrypted(&frames, 99);
+            framed.stream().bytes[at] ^= 0x80;
+            assert_eq!(drain(&mut framed), frames[..usize::from(at >= first_len)]);
+            assert_eq!(framed.recv_vec().unwrap_err().kind(), ErrorKind::InvalidData);
         }
     }
 

@@ -118,7 +118,9 @@ fn gather(
         }
     }
     let addresses: Vec<_> = addresses.into_iter().flatten().collect();
-    let remote = control.iter_mut().find_map(|(rank, framed)| is_remote(framed).then_some(*rank));
+    let remote = control
+        .iter_mut()
+        .find_map(|(rank, framed)| matches!(framed.stream().is_local(), Ok(false)).then_some(*rank));
     match (addresses.iter().position(|&address| is_loopback(address)), remote) {
         (Some(rank), Some(remote)) => Err(Refusal::Other {
             reason: format!(
@@ -170,15 +172,13 @@ fn check(hello: &Hello, own: &Hello, earlier: &[(usize, Framed)]) -> Result<(), 
     if hello.segment != own.segment {
         return Err(Refusal::SegmentSize { rank, value: hello.segment, expected: own.segment });
     }
+    if hello.encryption != own.encryption {
+        return Err(Refusal::Encryption { rank, value: hello.encryption });
+    }
     if rank == 0 || earlier.iter().any(|(other, _)| *other == rank) {
         return Err(Refusal::Duplicate { rank });
     }
     Ok(())
-}
-
-fn is_remote(framed: &mut Framed) -> bool {
-    let stream = &framed.stream().0;
-    matches!((stream.peer_addr(), stream.local_addr()), (Ok(peer), Ok(local)) if !is_loopback(peer) && peer.ip() != local.ip())
 }
 
 fn missing(addresses: &[Option<SocketAddr>], meeting_point: &str, listener: &Listener) -> Refusal {

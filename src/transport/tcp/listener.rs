@@ -7,14 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hmac::Mac;
 use mio::{Poll, Registry, net::TcpListener};
 use socket2::Socket;
 
 use super::{
     frame::Framed,
     handshake::{Identity, nonce},
-    message::{Hello, Message, Nonce, unexpected},
+    message::{Hello, Message, unexpected},
     socket::{self, Stream, is_out_of_descriptors, sleep, watch},
 };
 use crate::transport::WIRE_VERSION;
@@ -31,7 +30,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 struct Stranger {
     framed: Framed,
     since: Instant,
-    challenged: Option<(Hello, Nonce)>,
+    challenged: Option<(Hello, Message)>,
 }
 
 pub(super) struct Listener {
@@ -110,15 +109,13 @@ impl Listener {
         while let Some(message) = framed.hear()? {
             let (reply, why) = match (message, &*challenged) {
                 (Message::Hello(hello), None) => {
-                    let (_, nonce) = challenged.insert((hello, nonce()?));
-                    framed.tell(&Message::Challenge { nonce: *nonce, name: own.hello.name })?;
+                    let challenge = Message::Challenge { nonce: nonce()?, name: own.hello.name };
+                    framed.tell(&challenged.insert((hello, challenge)).1)?;
                     continue;
                 }
                 (Message::Proof(theirs), Some((hello, challenge))) => {
-                    if own.proof(b"caller", hello, challenge).verify_slice(&theirs).is_ok() {
-                        framed.trust(own)?;
-                        let proof = own.proof(b"listener", hello, challenge).finalize().into_bytes();
-                        return framed.tell(&Message::Proof(proof.into())).map(|()| Some(hello.clone()));
+                    if own.admit(framed, hello, challenge, &theirs)? {
+                        return Ok(Some(hello.clone()));
                     }
                     (Message::WrongToken, format!("one that claimed rank {} had the wrong token", hello.rank))
                 }

@@ -18,11 +18,12 @@ pub(super) struct Hello {
     pub segment: usize,
     /// Whether the connection is for news. When joining it always is, and this is not set.
     pub is_control: bool,
+    /// Whether the rank wants links between machines encrypted.
+    pub encryption: bool,
     /// A hash of what the launcher calls the job, or 0. The caller compares it with the listener's.
     pub name: u64,
     /// Zeros when joining; afterwards what rank 0 gave out.
     pub job: Nonce,
-    pub nonce: Nonce,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +35,8 @@ pub(super) enum Message {
         nonce: Nonce,
         name: u64,
     },
-    Proof([u8; 32]),
+    /// A message of the Noise handshake.
+    Proof(Vec<u8>),
     WrongToken,
     /// Where the sender listens.
     Address(SocketAddr),
@@ -51,6 +53,8 @@ pub(super) enum Message {
     },
     Left {
         rank: usize,
+        /// The error after which it left, or nothing.
+        cause: String,
     },
     Announced {
         rank: usize,
@@ -63,6 +67,7 @@ pub(super) enum Message {
 pub(super) enum Refusal {
     WorldSize { rank: usize, value: usize, expected: usize },
     SegmentSize { rank: usize, value: usize, expected: usize },
+    Encryption { rank: usize, value: bool },
     Duplicate { rank: usize },
     Missing { ranks: Vec<usize>, detail: String },
     Other { reason: String },
@@ -76,6 +81,9 @@ impl Refusal {
         match self {
             Self::WorldSize { rank, value, expected } => mismatch("world size", rank, [value, expected]),
             Self::SegmentSize { rank, value, expected } => mismatch("segment size", rank, [value, expected]),
+            Self::Encryption { rank, value } => {
+                mismatch("encryption", rank, [value, !value].map(usize::from))
+            }
             Self::Duplicate { rank } => Error::DuplicateRank { rank, address: address.into() },
             Self::Missing { ranks, detail } => Error::MissingRanks { ranks, detail },
             Self::Other { reason } => Error::transport(reason),
@@ -90,10 +98,10 @@ impl Message {
         };
         let frame = |kind: u8, fields: &[&[u8]]| [&[kind][..], &fields.concat()].concat();
         match self {
-            Self::Hello(Hello { rank, size, segment, is_control, name, job, nonce }) => {
-                let numbers =
-                    numbers(&[WIRE_VERSION as usize, *rank, *size, *segment, usize::from(*is_control)]);
-                frame(0, &[MAGIC, &numbers, &name.to_le_bytes(), job, nonce])
+            Self::Hello(Hello { rank, size, segment, is_control, encryption, name, job }) => {
+                let flags = usize::from(*is_control) | usize::from(*encryption) << 1;
+                let numbers = numbers(&[WIRE_VERSION as usize, *rank, *size, *segment, flags]);
+                frame(0, &[MAGIC, &numbers, &name.to_le_bytes(), job])
             }
             Self::OtherVersion(version) => frame(0, &[MAGIC, &version.to_le_bytes()]),
             Self::Challenge { nonce, name } => frame(1, &[nonce, &name.to_le_bytes()]),
@@ -105,7 +113,7 @@ impl Message {
                 &[job, addresses.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" ").as_bytes()],
             ),
             Self::Failed { rank, reason } => frame(6, &[&numbers(&[*rank]), reason.as_bytes()]),
-            Self::Left { rank } => frame(7, &[&numbers(&[*rank])]),
+            Self::Left { rank, cause } => frame(7, &[&numbers(&[*rank]), cause.as_bytes()]),
             &Self::Refused(Refusal::WorldSize { rank, value, expected }) => {
                 frame(8, &[&numbers(&[rank, value, expected])])
             }
@@ -119,6 +127,9 @@ impl Message {
             Self::Refused(Refusal::Other { reason }) => frame(12, &[reason.as_bytes()]),
             Self::Announced { rank, bytes } => frame(13, &[&numbers(&[*rank]), bytes]),
             Self::Busy => frame(14, &[]),
+            &Self::Refused(Refusal::Encryption { rank, value }) => {
+                frame(15, &[&numbers(&[rank, value.into()])])
+            }
         }
     }
 
@@ -151,19 +162,17 @@ impl<'a> Fields<'a> {
     fn message(&mut self) -> Option<Message> {
         Some(match self.bytes::<1>()?[0] {
             0 if self.bytes()? == *MAGIC => match self.number()? as u32 {
-                WIRE_VERSION if !self.0.is_empty() => Message::Hello(Hello {
-                    rank: self.number()?,
-                    size: self.number()?,
-                    segment: self.number()?,
-                    is_control: self.number()? != 0,
-                    name: u64::from_le_bytes(self.bytes()?),
-                    job: self.bytes()?,
-                    nonce: self.bytes()?,
-                }),
+                WIRE_VERSION if !self.0.is_empty() => {
+                    let (rank, size, segment, flags) =
+                        (self.number()?, self.number()?, self.number()?, self.number()?);
+                    let (name, job) = (u64::from_le_bytes(self.bytes()?), self.bytes()?);
+                    let (is_control, encryption) = (flags & 1 != 0, flags & 2 != 0);
+                    Message::Hello(Hello { rank, size, segment, is_control, encryption, name, job })
+                }
                 version => Message::OtherVersion(version),
             },
             1 => Message::Challenge { nonce: self.bytes()?, name: u64::from_le_bytes(self.bytes()?) },
-            2 => Message::Proof(self.bytes()?),
+            2 => Message::Proof(self.0.to_vec()),
             3 => Message::WrongToken,
             4 => Message::Address(self.text()?.parse().ok()?),
             5 => Message::Table {
@@ -171,7 +180,7 @@ impl<'a> Fields<'a> {
                 addresses: self.text()?.split(' ').map(|text| text.parse().ok()).collect::<Option<_>>()?,
             },
             6 => Message::Failed { rank: self.number()?, reason: self.text()?.into() },
-            7 => Message::Left { rank: self.number()? },
+            7 => Message::Left { rank: self.number()?, cause: self.text()?.into() },
             8 => Message::Refused(Refusal::WorldSize {
                 rank: self.number()?,
                 value: self.number()?,
@@ -190,6 +199,7 @@ impl<'a> Fields<'a> {
             12 => Message::Refused(Refusal::Other { reason: self.text()?.into() }),
             13 => Message::Announced { rank: self.number()?, bytes: self.0.to_vec() },
             14 => Message::Busy,
+            15 => Message::Refused(Refusal::Encryption { rank: self.number()?, value: self.number()? != 0 }),
             _ => return None,
         })
     }

@@ -1,6 +1,7 @@
 //! Ranks as processes, joined by TCP. A connection opens when it is first needed, by the higher rank.
 
 mod address;
+mod cipher;
 mod frame;
 mod handshake;
 mod host;
@@ -10,6 +11,7 @@ mod message;
 mod news;
 mod options;
 mod socket;
+mod user_token;
 mod visitor;
 mod watcher;
 
@@ -64,9 +66,10 @@ pub(crate) struct TcpTransport {
 impl TcpTransport {
     pub(crate) fn join(options: &TcpOptions, timeout: Duration, segment: Option<usize>) -> Result<Self> {
         let (rank, size, name) = (options.rank, options.size, options.name);
-        let (segment, job, nonce) = (segment.unwrap_or(0), Nonce::default(), Nonce::default());
-        let hello = Hello { rank, size, segment, is_control: false, name, job, nonce };
-        let mut own = Identity { hello, token: options.token.clone(), timeout };
+        let (segment, job, encryption) = (segment.unwrap_or(0), Nonce::default(), options.encryption);
+        let hello = Hello { rank, size, segment, is_control: false, encryption, name, job };
+        let token = if options.token.is_empty() { user_token::get()? } else { options.token.clone() };
+        let mut own = Identity::new(hello, &token, timeout);
         let mut meeting = Meeting::new(options, &own)?;
         // These come first, so that a shortage of descriptors shows while the others can still be told.
         let failed = |error| socket_error(rank, size, &error);
@@ -170,7 +173,7 @@ impl TcpTransport {
                 return failure;
             }
             if news.peers[peer].has_left {
-                return Error::PeerLeft { rank: peer };
+                return Error::peer_left(peer, &news.peers[peer].cause);
             }
             drop(news);
             self.sleep(left);
@@ -258,6 +261,10 @@ impl TaggedTransport for TcpTransport {
 
     fn abort(&mut self, culprit: usize, reason: &str) {
         self.watcher.news().fail(culprit, reason);
+    }
+
+    fn leave_after(&mut self, cause: &str) {
+        self.watcher.news().own_cause = cause.into();
     }
 
     fn announce(&mut self, message: &[u8]) -> bool {

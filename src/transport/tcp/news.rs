@@ -8,9 +8,11 @@ use std::collections::{BTreeMap, VecDeque};
 use super::{frame::Framed, message::Message};
 use crate::{Error, Result, transport::brief};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Peer {
     pub has_left: bool,
+    /// The error after which it left, or nothing.
+    pub cause: String,
     /// Nothing listens at its address, so it has left or died.
     pub is_gone: bool,
     is_called: bool,
@@ -30,6 +32,7 @@ pub(super) struct News {
     /// Data connections that higher ranks have opened.
     pub arrivals: Vec<(usize, Framed)>,
     pub is_leaving: bool,
+    pub own_cause: String,
 }
 
 impl News {
@@ -44,6 +47,7 @@ impl News {
             to_call: VecDeque::new(),
             arrivals: Vec::new(),
             is_leaving: false,
+            own_cause: String::new(),
         }
     }
 
@@ -94,7 +98,9 @@ impl News {
         let mut heard = Vec::new();
         self.control.retain_mut(|(peer, framed)| {
             std::iter::from_fn(|| framed.hear().transpose()).all(|message| {
-                let goes_on = message.as_ref().is_ok_and(|message| *message != Message::Left { rank: *peer });
+                let goes_on = message
+                    .as_ref()
+                    .is_ok_and(|message| !matches!(message, Message::Left { rank, .. } if rank == peer));
                 heard.push((*peer, message));
                 goes_on
             })
@@ -127,7 +133,9 @@ impl News {
                 }
                 self.failure = Some((*rank, reason.clone()));
             }
-            &Message::Left { rank } if rank < self.peers.len() => self.peers[rank].has_left = true,
+            Message::Left { rank, cause } if *rank < self.peers.len() => {
+                (self.peers[*rank].has_left, self.peers[*rank].cause) = (true, cause.clone());
+            }
             Message::Announced { rank, bytes } if *rank < self.peers.len() && *rank != self.rank => {
                 self.announcements.insert(*rank, bytes.clone());
             }

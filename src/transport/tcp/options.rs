@@ -21,6 +21,7 @@ pub struct TcpOptions {
     pub(crate) address: String,
     pub(crate) local_rank: Option<usize>,
     pub(crate) token: String,
+    pub(crate) encryption: bool,
     pub(crate) bind: Option<String>,
     pub(crate) advertise: Option<String>,
     /// A hash of what the launcher calls the job, or 0.
@@ -38,6 +39,7 @@ impl TcpOptions {
             address: address.into(),
             local_rank: None,
             token: String::new(),
+            encryption: true,
             bind: None,
             advertise: None,
             name: 0,
@@ -45,10 +47,17 @@ impl TcpOptions {
         }
     }
 
-    /// Sets the job's secret, which any address but loopback needs. It admits peers and is never
-    /// sent. Traffic is **not** encrypted.
+    /// Sets the job's secret, which any address but loopback needs. It admits peers, gives the keys for their traffic,
+    /// and is never sent. Make it long and random. Without one, only this user's processes can join.
     pub fn token(mut self, token: impl Into<String>) -> Self {
         self.token = token.into();
+        self
+    }
+
+    /// Sets whether traffic between machines is encrypted and authenticated, as it is by default. Turn that off only
+    /// on a network that you trust. All ranks must agree.
+    pub fn encryption(mut self, is_on: bool) -> Self {
+        self.encryption = is_on;
         self
     }
 

@@ -12,6 +12,7 @@ use mio::{
 };
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
+use super::address::is_loopback;
 use crate::Error;
 
 /// A peer's machine counts as dead once this many keepalive probes have had no answer.
@@ -49,13 +50,24 @@ impl Stream {
         Ok(Self(TcpStream::from_std(net::TcpStream::from(self.0))))
     }
 
+    /// Whether the other end is on this machine.
+    pub(super) fn is_local(&self) -> io::Result<bool> {
+        let peer = self.0.peer_addr()?;
+        Ok(is_loopback(peer) || peer.ip() == self.0.local_addr()?.ip())
+    }
+
+    /// The caller's address and the listener's, as this end sees them.
+    pub(super) fn ends(&self, is_caller: bool) -> io::Result<String> {
+        let [own, peer] = [self.0.local_addr()?, self.0.peer_addr()?]
+            .map(|address| SocketAddr::new(address.ip().to_canonical(), address.port()));
+        Ok(if is_caller { format!("{own} {peer}") } else { format!("{peer} {own}") })
+    }
+
     /// Within a machine nothing is congested, but some congestion controls pace what they send all the same, as
     /// BBR does. Linux lets every program choose Reno.
     pub(super) fn unpace_if_local(&self) {
         #[cfg(target_os = "linux")]
-        if let (Ok(own), Ok(peer)) = (self.0.local_addr(), self.0.peer_addr())
-            && own.ip() == peer.ip()
-        {
+        if let Ok(true) = self.is_local() {
             let _ = SockRef::from(&self.0).set_tcp_congestion(b"reno");
         }
     }

@@ -109,7 +109,7 @@ fn enter(meeting: &mut Meeting<'_>, mut framed: Framed, host: SocketAddr) -> Res
                 });
             }
             None if meeting.expired() && !std::mem::replace(&mut given_up, true) => {
-                _ = framed.tell(&Message::Left { rank })
+                _ = framed.tell(&Message::Left { rank, cause: String::new() })
             }
             None => meeting.pause(),
         }

@@ -54,8 +54,9 @@ impl Post {
             if news.is_leaving
                 && (!is_telling || leaving_since.get_or_insert_with(Instant::now).elapsed() > TELLING_TIMEOUT)
             {
+                let farewell = Message::Left { rank: self.own.hello.rank, cause: news.own_cause.clone() };
                 for (_, framed) in news.control.drain(..) {
-                    self.listener.dismiss(framed, &Message::Left { rank: self.own.hello.rank });
+                    self.listener.dismiss(framed, &farewell);
                 }
                 return self.listener.close(&mut self.poll);
             }
