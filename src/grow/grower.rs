@@ -39,6 +39,9 @@ use crate::{
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 pub struct Grower<R: Ranks = Alone> {
+    /// Each tree starts with one call here, to see that all ranks have called the same grower.
+    ranks: R,
+    /// Its own group, in which no other grower's calls can pair with its own.
     link: R::Link,
     options: GrowOptions,
     stepper: Stepper,
@@ -47,8 +50,6 @@ pub struct Grower<R: Ranks = Alone> {
     /// The index in the job of this rank's first row.
     first_row: u64,
     trees: u64,
-    /// Stands for the cuts and the options, among ranks.
-    digest: String,
 }
 
 impl<R: Ranks> Grower<R> {
@@ -66,7 +67,6 @@ impl<R: Ranks> Grower<R> {
             Stepper::new(matrix.reporting_to(&matrix.gpu().with_own_faults()?), &options)
         };
         let mut stepper = peers.agree(prepare())?;
-        let mut digest = String::new();
         if !peers.is_alone() {
             let categorical: Vec<_> =
                 (0..matrix.features()).filter(|&feature| matrix.is_categorical(feature)).collect();
@@ -76,21 +76,19 @@ impl<R: Ranks> Grower<R> {
                 ("the cuts", matrix.cuts().map_or("none".into(), |cuts| describe(cuts.values()))),
                 ("the categorical features", describe(&categorical)),
             ];
-            let model = [&cuts[..], &options.described()].concat();
-            peers.check_same(&model)?;
-            digest = describe(&model);
+            peers.check_same(&[&cuts[..], &options.described()].concat())?;
         }
         let mut capacity = stepper.capacity(options.histogram_bytes);
         peers.all_reduce(&mut capacity, ReduceOp::Min)?;
         stepper.set_slots(capacity[1] as usize);
         Ok(Self {
-            link: ranks.link(stepper.matrix.gpu()),
+            ranks: ranks.clone(),
+            link: ranks.link(stepper.matrix.gpu())?,
             first_row: peers.sum_before(matrix.rows() as u64)?,
             batch: capacity[0] as usize,
             options,
             stepper,
             trees: 0,
-            digest,
         })
     }
 
@@ -115,7 +113,8 @@ impl<R: Ranks> Grower<R> {
     /// [`PeerRefused`](crate::Error::PeerRefused) with its cause. Sums that overflow are an error on every rank.
     /// After any of these, the margins are as they were, and the grower still works. Two errors may come only
     /// as the margins are written: a margin that overflows, and a bad bin that was [never checked](BinMatrix::from_buffer).
-    /// Ranks that call different growers get [`ModelMismatch`](crate::Error::ModelMismatch).
+    /// Ranks that call different growers get [`ModelMismatch`](crate::Error::ModelMismatch), however alike those are.
+    /// So growers that work at the same time need [a group each](crate::SharedCommunicator::split).
     pub fn grow<'a>(
         &mut self,
         pairs: impl Into<View<'a, [f32; 2]>>,
@@ -123,6 +122,9 @@ impl<R: Ranks> Grower<R> {
     ) -> Result<Tree> {
         let (pairs, margins, matrix) = (pairs.into(), margins.into(), self.stepper.matrix.clone());
         let (gpu, mut peers) = (matrix.gpu(), R::device(&mut self.link));
+        self.ranks
+            .host()
+            .check_same(&[("which grower this is", format!("{:016x}", peers.host().group_id()))])?;
         let check = || {
             self.options.check(matrix.features())?;
             check_len("the buffer of gradient pairs", pairs.len(), matrix.rows())?;
@@ -131,7 +133,6 @@ impl<R: Ranks> Grower<R> {
         };
         let margins = peers.host().agree(check())?;
         peers.host().check_same(&[
-            ("which grower this is, by its cuts and options", self.digest.clone()),
             ("learning_rate", self.options.learning_rate.to_string()),
             ("the number of the tree", self.trees.to_string()),
         ])?;

@@ -15,11 +15,12 @@ pub trait Ranks: Sealed {}
 pub struct Alone;
 
 #[doc(hidden)]
-pub trait Sealed {
+pub trait Sealed: Clone {
     /// What a grower keeps. It is `Send` if these ranks are.
     type Link;
 
-    fn link(&self, gpu: &Gpu) -> Self::Link;
+    /// Every rank calls it. The link is to a new group of these ranks.
+    fn link(&self, gpu: &Gpu) -> Result<Self::Link>;
     fn device(link: &mut Self::Link) -> DevicePeers<'_>;
     fn host(&self) -> Peers<'_>;
 }
@@ -29,7 +30,9 @@ impl Ranks for Alone {}
 impl Sealed for Alone {
     type Link = ();
 
-    fn link(&self, _: &Gpu) {}
+    fn link(&self, _: &Gpu) -> Result<()> {
+        Ok(())
+    }
 
     fn device((): &mut ()) -> DevicePeers<'_> {
         DevicePeers::Alone
@@ -45,8 +48,8 @@ impl Ranks for Communicator {}
 impl Sealed for Communicator {
     type Link = DeviceCommunicator;
 
-    fn link(&self, gpu: &Gpu) -> DeviceCommunicator {
-        self.device(gpu)
+    fn link(&self, gpu: &Gpu) -> Result<DeviceCommunicator> {
+        Ok(self.split(0, 0)?.device(gpu))
     }
 
     fn device(link: &mut DeviceCommunicator) -> DevicePeers<'_> {
@@ -63,8 +66,8 @@ impl Ranks for SharedCommunicator {}
 impl Sealed for SharedCommunicator {
     type Link = Self;
 
-    fn link(&self, _: &Gpu) -> Self {
-        self.clone()
+    fn link(&self, _: &Gpu) -> Result<Self> {
+        self.split(0, 0)
     }
 
     fn device(link: &mut Self) -> DevicePeers<'_> {
@@ -98,6 +101,11 @@ macro_rules! with_communicator {
 impl Peers<'_> {
     pub(super) fn is_alone(self) -> bool {
         matches!(self, Self::Alone)
+    }
+
+    /// The same on all of them, and on no other group.
+    pub(super) fn group_id(self) -> u64 {
+        with_communicator!(self, |comm| comm.group_id(), 0)
     }
 
     /// Makes any rank's error an error on every rank.

@@ -370,9 +370,9 @@ fn a_feature_may_have_65_536_categories() -> Result<()> {
 fn ranks_that_call_different_growers_are_told() {
     let run = |comm: &Communicator| {
         let (gpu, matrix) = (gpu_of(comm.rank()), small_matrix(comm.rank(), &[1.0, 9.0, 0.0, 1.0])?);
-        let grower = |seed| Grower::new(comm, &matrix, GrowOptions::default().seed(seed));
+        let grower = || Grower::new(comm, &matrix, GrowOptions::default());
         let (mut growers, pairs, mut margins) =
-            ([grower(0)?, grower(1)?], gpu.upload(&[[3.0, 1.0]; 2])?, gpu.zeros(2)?);
+            ([grower()?, grower()?], gpu.upload(&[[3.0, 1.0]; 2])?, gpu.zeros(2)?);
         assert_error!(growers[comm.rank()].grow(&pairs, &mut margins), Error::ModelMismatch { .. });
         growers[0].set_learning_rate(comm.rank() as f32);
         assert_error!(growers[0].grow(&pairs, &mut margins), Error::ModelMismatch { what, .. } if what == "learning_rate");
@@ -380,4 +380,38 @@ fn ranks_that_call_different_growers_are_told() {
         growers[0].grow(&pairs, &mut margins).and_then(|_| margins.to_vec())
     };
     assert_eq!(job().run_threads(2, run).unwrap(), [[-12.0; 2]; 2]);
+}
+
+#[test]
+fn growers_on_threads_that_share_a_communicator_are_right_or_told() {
+    let (ranks, rounds) = (job().local_ranks(2).unwrap(), std::sync::Barrier::new(4));
+    let rank_main = |comm: &ringfold::SharedCommunicator| {
+        let (gpu, matrix) = (gpu_of(comm.rank()), small_matrix(comm.rank(), &[1.0, 9.0, 0.0, 1.0]).unwrap());
+        let options = GrowOptions::default().learning_rate(1.0).split(SplitOptions::default().l2(0.0));
+        let growers =
+            [-3.0, 300.0].map(|gradient| (gradient, Grower::new(comm, &matrix, options.clone()).unwrap()));
+        let grow = |(gradient, mut grower): (f32, Grower<_>)| {
+            let pairs = gpu.upload(&[[gradient, 1.0]; 2]).unwrap();
+            let round = |_| {
+                rounds.wait();
+                grower.grow(&pairs, &mut gpu.zeros(2).unwrap()).map(|tree| tree.nodes[0].value == -gradient)
+            };
+            (0..100).map(round).collect::<Vec<_>>()
+        };
+        std::thread::scope(|scope| {
+            growers.map(|own| scope.spawn(move || grow(own))).map(|own| own.join().unwrap())
+        })
+    };
+    let outcomes = std::thread::scope(|scope| {
+        [0, 1]
+            .map(|rank| &ranks[rank])
+            .map(|comm| scope.spawn(move || rank_main(comm)))
+            .map(|rank| rank.join().unwrap())
+    });
+    let outcomes = outcomes.concat().concat();
+    assert!(
+        outcomes.iter().all(|outcome| matches!(outcome, Ok(true) | Err(Error::ModelMismatch { .. }))),
+        "{outcomes:?}"
+    );
+    assert!(outcomes.iter().any(Result::is_ok));
 }
