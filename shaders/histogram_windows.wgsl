@@ -29,9 +29,9 @@ struct Group {
 @group(0) @binding(2) var<storage, read> work: array<Work>;
 @group(0) @binding(3) var<storage, read> bins: array<u32>;
 @group(0) @binding(4) var<storage, read> rows: array<u32>;
-#if CSR
+#if SPARSE
 @group(0) @binding(5) var<storage, read> row_ptrs: array<u32>;
-#elif !SPARSE
+#else
 @group(0) @binding(5) var<storage, read> cut_ptrs: array<u32>;
 #endif
 // The pairs of this page's rows.

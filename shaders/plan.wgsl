@@ -67,6 +67,9 @@ fn start_split(node: u32, range: NodeRange, usable: bool) -> bool {
     let fits = ((split.flags & SPLIT_CATEGORICAL) == 0u)
         | ((split.categories <= params.category_words) & (words <= params.category_words - split.categories));
     note_fault(wanted & known & !fits, FAULT_CATEGORIES, vec4(node, split.categories, words, params.category_words));
+    let bin = bitcast<u32>(split.split_cond);
+    let is_own = ((split.flags & SPLIT_CATEGORICAL) != 0u) | (split.split_cond == -1) | (bin - first_bin < end_bin - first_bin);
+    note_fault(wanted & known & !is_own, FAULT_SPLIT_BIN, vec4(node, bin, first_bin, end_bin));
 
     work[node].feature = feature;
     work[node].split_cond = split.split_cond;
@@ -75,7 +78,7 @@ fn start_split(node: u32, range: NodeRange, usable: bool) -> bool {
     work[node].first_bin = first_bin;
     work[node].end_bin = end_bin;
     // The children start empty and grow towards each other. A node that stays whole is its left child.
-    let divides = wanted & known & fits;
+    let divides = wanted & known & fits & is_own;
     children[params.children_at + 2u * node] = NodeRange(range.begin, select(range.end, range.begin, divides));
     children[params.children_at + 2u * node + 1u] = NodeRange(range.end, range.end);
     return divides;

@@ -23,6 +23,8 @@ faults! {
     UnorderedNodes = FAULT_UNORDERED_NODES,
     /// The node, its feature, and the number of features.
     Feature = FAULT_FEATURE,
+    /// The node, its bin, and its feature's first bin and end.
+    SplitBin = FAULT_SPLIT_BIN,
     /// The node, and its flags.
     Flags = FAULT_FLAGS,
     /// The node, its set's first word and length, and the number of words.
@@ -79,6 +81,7 @@ pub(crate) fn to_error(number: u32, [a, b, c, d]: [u32; 4]) -> Error {
             limit: b.into(),
         },
         Fault::Feature => Error::FeatureOutOfRange { node, feature: b as usize, features: c as usize },
+        Fault::SplitBin => Error::SplitOutOfRange { node, bin: b as i32, first: c, end: d },
         Fault::Flags => Error::UnknownFlags { node, flags: b },
         Fault::Categories => {
             Error::CategoriesOutOfRange { node, end: u64::from(b) + u64::from(c), words: d as usize }

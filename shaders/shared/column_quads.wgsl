@@ -2,7 +2,9 @@
 
 #import faults, page
 #needs bins, BIN_BITS
-#if !SPARSE
+#if SPARSE
+#needs row_ptrs
+#else
 #needs cut_ptrs
 #endif
 
@@ -51,6 +53,19 @@ fn stored_quad(page: Page, row: u32, columns: vec4<u32>) -> vec4<u32> {
 #endif
 }
 
+#if SPARSE
+// If the host has not checked the bins, any row pointers are followed by the first bin of each bin's feature.
+fn share_features(page: Page, previous: vec4<u32>, stored: vec4<u32>) -> vec4<bool> {
+    let start = select(0u, page.rows + 1u, ABSENT != 0u);
+    var firsts = stored;
+    if arrayLength(&row_ptrs) >= start + page.missing {
+        let at = start + min(stored, vec4(page.missing - 1u));
+        firsts = vec4(row_ptrs[at.x], row_ptrs[at.y], row_ptrs[at.z], row_ptrs[at.w]);
+    }
+    return (firsts <= previous) & (previous <= stored);
+}
+#endif
+
 // Each is NO_BIN where there is no value. `row` counts from the page's first.
 fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
     let stored = stored_quad(page, row, quad.columns);
@@ -58,7 +73,7 @@ fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
 #if SPARSE
     let present = in_row & (stored < vec4(page.missing));
     let previous = vec4(stored_bin(page, row, max(quad.columns.x, 1u) - 1u), stored.xyz);
-    let unsorted = present & (quad.columns > vec4(0u)) & ((stored == previous) | (stored < (previous & vec4(~ABSENT))));
+    let unsorted = present & (quad.columns > vec4(0u)) & (share_features(page, previous, stored) | (stored < (previous & vec4(~ABSENT))));
     let bad = in_row & are_past_bins(page, stored);
     if any(unsorted | bad) {
         let id = page.first_row + row;

@@ -158,7 +158,10 @@ impl Scene {
                 0 => Split::NONE,
                 1 => Split::numeric(feature, -1, default_left),
                 2 | 3 => Split::categorical(feature, below(3), default_left),
-                _ => Split::numeric(feature, first - 1 + below(width + 1) as i32, default_left),
+                _ => {
+                    let own_bin = below(width + 1) as i32 - 1;
+                    Split::numeric(feature, if own_bin < 0 { -1 } else { first + own_bin }, default_left)
+                }
             }
         };
         (ranges, (0..count).map(split).collect(), words)

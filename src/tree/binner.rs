@@ -12,6 +12,7 @@ use crate::{
     DeviceBuffer, Error, Gpu, Result, ViewMut,
     error::{check_len, check_limit},
     gpu::Grid,
+    last_error,
 };
 
 /// As in `shaders/bin.wgsl`.
@@ -84,8 +85,9 @@ impl Binner {
             "the number of one feature's bins in this type",
             self.widest as u64,
             greatest::<B>().into(),
-        )?;
-        self.record_any(encoder, floats, bins.into(), false)
+        )
+        .and_then(|()| self.record_any(encoder, floats, bins.into(), false))
+        .inspect_err(last_error::note)
     }
 
     /// Records writing a global bin for each entry of CSR `floats`, for [`BinMatrix::from_csr_buffer`].
@@ -102,7 +104,7 @@ impl Binner {
         if !matches!(floats.shape.order, Order::Csr { .. }) {
             return Err(Error::invalid("`record_csr` needs CSR floats; for dense ones, call `record`"));
         }
-        self.record_any(encoder, floats, bins.into(), true)
+        self.record_any(encoder, floats, bins.into(), true).inspect_err(last_error::note)
     }
 
     fn record_any<B: Bin>(
@@ -179,6 +181,10 @@ impl BinMatrix {
     /// # Errors
     /// [`Error::BadCategory`], [`Error::BadCsr`], [`Error::InvalidArgument`] or [`Error::LimitExceeded`].
     pub fn from_floats(gpu: &Gpu, cuts: &Cuts, floats: Floats<'_>) -> Result<Self> {
+        Self::bin(gpu, cuts, floats).inspect_err(last_error::note)
+    }
+
+    fn bin(gpu: &Gpu, cuts: &Cuts, floats: Floats<'_>) -> Result<Self> {
         floats.check()?;
         check_features(floats.shape.features, cuts.features(), "the cuts have")?;
         let own = gpu.with_own_faults()?;
@@ -186,8 +192,7 @@ impl BinMatrix {
         let matrix = if let Order::Csr { row_ptrs } = floats.shape.order {
             binner.csr_matrix(cuts, floats, row_ptrs)?
         } else {
-            let has_missing = (0..cuts.features())
-                .any(|f| cuts.is_categorical(f) || cuts.feature(f).is_empty())
+            let has_missing = (0..cuts.features()).any(|feature| cuts.leaves_values_out(feature))
                 || floats.values.iter().any(|value| value.is_nan());
             match binner.widest + usize::from(has_missing) {
                 ..=0x100 => binner.dense_matrix::<u8>(cuts, floats, has_missing)?,
@@ -196,6 +201,29 @@ impl BinMatrix {
             }
         };
         own.synchronize()?;
-        matrix.reporting_to(gpu).with_cuts(cuts)
+        Ok(matrix.reporting_to(gpu).with_cuts(cuts)?.with_unbinned(unbinned_features(cuts, floats)))
     }
+}
+
+/// The features that have a value for which there is no bin, in ascending order.
+fn unbinned_features(cuts: &Cuts, floats: Floats<'_>) -> Vec<usize> {
+    let mut open: Vec<_> = (0..cuts.features()).map(|feature| cuts.leaves_values_out(feature)).collect();
+    let (mut found, Some(first), Some(last)) =
+        (Vec::new(), open.iter().position(|&open| open), open.iter().rposition(|&open| open))
+    else {
+        return Vec::new();
+    };
+    floats.for_each_value(first..last + 1, |_, feature, value| {
+        // Categories are usually 0, 1, 2 and so on.
+        let has_bin = |own: &[f32]| {
+            own.get(value as usize) == Some(&value)
+                || own.binary_search_by(|cut| cut.total_cmp(&(value + 0.0))).is_ok()
+        };
+        if open[feature] && !has_bin(cuts.feature(feature)) {
+            open[feature] = false;
+            found.push(feature);
+        }
+    });
+    found.sort_unstable();
+    found
 }

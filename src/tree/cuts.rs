@@ -137,6 +137,11 @@ impl Cuts {
     pub(super) fn widest(&self) -> usize {
         (0..self.features()).map(|feature| self.feature(feature).len()).max().unwrap_or(0)
     }
+
+    /// Whether some values of this feature would have no bin.
+    pub(super) fn leaves_values_out(&self, feature: usize) -> bool {
+        self.is_categorical(feature) || self.feature(feature).is_empty()
+    }
 }
 
 impl fmt::Debug for Cuts {

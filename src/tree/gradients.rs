@@ -52,6 +52,8 @@ pub struct Gradients {
     /// `Scale` in `shaders/shared/scale.wgsl`. It stays on the device, so setting it waits for nothing.
     scale: DeviceBuffer<u32>,
     has_scale: bool,
+    /// Whether the scale is from this rank's pairs alone.
+    is_local: bool,
 }
 
 impl Gradients {
@@ -60,7 +62,12 @@ impl Gradients {
     /// # Errors
     /// [`Error::OutOfMemory`].
     pub fn new(pairs: DeviceBuffer<[f32; 2]>) -> Result<Self> {
-        Ok(Self { scale: pairs.gpu().zeros_with(4, BufferUsages::UNIFORM)?, pairs, has_scale: false })
+        Ok(Self {
+            scale: pairs.gpu().zeros_with(4, BufferUsages::UNIFORM)?,
+            pairs,
+            has_scale: false,
+            is_local: false,
+        })
     }
 
     /// Pairs of ones for `rows` rows, whose scale is already set, with the unit 1. Their histograms count rows.
@@ -97,7 +104,7 @@ impl Gradients {
     /// See the [module](super).
     pub fn record_local_scale(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         self.record_measure(encoder)?;
-        self.has_scale = true;
+        (self.has_scale, self.is_local) = (true, true);
         Ok(())
     }
 
@@ -112,12 +119,16 @@ impl Gradients {
         &mut self,
         mut all_reduce: impl FnMut(ViewMut<'_, u32>, ReduceOp) -> Result<()>,
     ) -> Result<()> {
-        self.has_scale = false;
+        (self.has_scale, self.is_local) = (false, false);
         self.pairs.gpu().run(|encoder| self.record_measure(encoder))?;
         all_reduce(self.scale.view_mut(..2)?, ReduceOp::Max)?;
         all_reduce(self.scale.view_mut(2..)?, ReduceOp::Sum)?;
         self.has_scale = true;
         Ok(())
+    }
+
+    pub(super) fn has_local_scale(&self) -> bool {
+        self.is_local
     }
 
     fn record_measure(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {

@@ -25,7 +25,12 @@ pub struct BinMatrix {
     shared: Arc<Shared>,
     gpu: Gpu,
     cuts: Option<Cuts>,
+    unbinned: Unbinned,
 }
+
+/// The features that have values for which the cuts have no bin, in ascending order. It is `None` for bins that the
+/// host has never seen.
+pub(super) type Unbinned = Option<Arc<[usize]>>;
 
 struct Shared {
     geometry: Geometry,
@@ -38,6 +43,8 @@ struct Page {
     first_row: usize,
     rows: usize,
     place: Place,
+    /// In a sparse matrix: any row pointers and then, if the bins are not checked, the first bin of each bin's feature.
+    index: Option<DeviceBuffer<u32>>,
 }
 
 /// Where a page's bins are.
@@ -46,8 +53,10 @@ pub(super) struct Place {
     bytes: Range<u64>,
     /// In a column-major matrix, the distance between columns.
     column_step: usize,
+    /// Whether the host has checked or made the bins.
+    is_checked: bool,
     /// In a CSR matrix, where each row starts among the page's bins, and then their number.
-    row_ptrs: Option<DeviceBuffer<u32>>,
+    row_ptrs: Vec<u32>,
 }
 
 /// One page, and the bindings that a kernel reads it through.
@@ -56,7 +65,13 @@ pub(super) type PageView<'a> = (PageParams, [(&'static str, Span<'a>); 2]);
 impl Place {
     /// Rows that fill a buffer of their own.
     pub(super) fn whole<B: Bin>(bins: DeviceBuffer<B>) -> Self {
-        Self { bytes: 0..bins.span().len, buffer: bins.into_raw(), column_step: 1, row_ptrs: None }
+        Self {
+            bytes: 0..bins.span().len,
+            buffer: bins.into_raw(),
+            column_step: 1,
+            is_checked: true,
+            row_ptrs: Vec::new(),
+        }
     }
 }
 
@@ -116,7 +131,13 @@ impl BinMatrix {
             } else {
                 at(first_row * columns)..at((first_row + count) * columns)
             };
-            Ok(Place { buffer: bins.raw().clone(), bytes, column_step: rows, row_ptrs: None })
+            Ok(Place {
+                buffer: bins.raw().clone(),
+                bytes,
+                column_step: rows,
+                is_checked: false,
+                row_ptrs: Vec::new(),
+            })
         })
     }
 
@@ -147,7 +168,13 @@ impl BinMatrix {
         Self::csr(bins.gpu(), Geometry::csr::<B>(row_ptrs, cut_ptrs, bins.len())?, row_ptrs, |rows| {
             let at = |row: usize| (row_ptrs[row] * size_of::<B>()) as u64;
             let bytes = at(rows.start)..at(rows.end);
-            Ok(Place { buffer: bins.raw().clone(), bytes, column_step: 1, row_ptrs: None })
+            Ok(Place {
+                buffer: bins.raw().clone(),
+                bytes,
+                column_step: 1,
+                is_checked: false,
+                row_ptrs: Vec::new(),
+            })
         })
     }
 
@@ -189,8 +216,7 @@ impl BinMatrix {
             (gpu.max_binding_bytes() / PAIR_BYTES, gpu.max_binding_bytes() as usize / geometry.bin_bytes);
         let page_rows = |first: usize| fitting_rows(&row_ptrs[first..], most_entries).min(most_rows as usize);
         Self::paged(gpu, geometry, page_rows, |rows| {
-            let starts = relative_row_ptrs(&row_ptrs[rows.start..=rows.end]);
-            Ok(Place { row_ptrs: Some(gpu.upload(&starts)?), ..place(rows)? })
+            Ok(Place { row_ptrs: relative_row_ptrs(&row_ptrs[rows.start..=rows.end]), ..place(rows)? })
         })
     }
 
@@ -208,16 +234,43 @@ impl BinMatrix {
         // Even with no rows there is a page, whose dispatch reports any row id that it is given.
         while pages.is_empty() || first_row < geometry.rows {
             let rows = page_rows(first_row).min(geometry.rows - first_row);
-            pages.push(Page { first_row, rows, place: place(first_row..first_row + rows)? });
+            let mut place = place(first_row..first_row + rows)?;
+            let mut index = std::mem::take(&mut place.row_ptrs);
+            // Only histograms use this, and with more bins there can be none.
+            if geometry.is_sparse()
+                && !place.is_checked
+                && 16 * u64::from(geometry.bins()) < gpu.max_binding_bytes()
+            {
+                index.extend(
+                    geometry.cut_ptrs.windows(2).flat_map(|ends| (ends[0]..ends[1]).map(|_| ends[0])),
+                );
+            }
+            index.resize(index.len().max(1), 0);
+            let index = geometry.is_sparse().then(|| gpu.upload(&index)).transpose()?;
+            pages.push(Page { first_row, rows, place, index });
             first_row += rows;
         }
+        let unbinned = pages[0].place.is_checked.then(Arc::default);
         let shared = Arc::new(Shared { cut_ptrs: gpu.upload(&geometry.cut_ptrs)?, geometry, pages });
-        Ok(Self { shared, gpu: gpu.clone(), cuts: None })
+        Ok(Self { shared, gpu: gpu.clone(), cuts: None, unbinned })
     }
 
     /// The same matrix, whose kernels report their faults to `gpu`.
     pub(crate) fn reporting_to(&self, gpu: &Gpu) -> Self {
         Self { gpu: gpu.clone(), ..self.clone() }
+    }
+
+    pub(super) fn with_unbinned(self, features: Vec<usize>) -> Self {
+        Self { unbinned: Some(features.into()), ..self }
+    }
+
+    pub(super) fn unbinned(&self) -> &Unbinned {
+        &self.unbinned
+    }
+
+    pub(super) fn may_have_unbinned(&self, feature: usize) -> bool {
+        self.cuts().is_some_and(|cuts| cuts.leaves_values_out(feature))
+            && self.unbinned.as_ref().is_none_or(|features| features.binary_search(&feature).is_ok())
     }
 
     /// The cuts that it was binned with, or was given.
@@ -282,7 +335,7 @@ impl BinMatrix {
         let geometry = self.geometry();
         let &Geometry { rows, columns, bin_bytes, .. } = geometry;
         self.shared.pages.iter().map(move |page| {
-            let Place { buffer, bytes, column_step, row_ptrs } = &page.place;
+            let Place { buffer, bytes, column_step, .. } = &page.place;
             let span = Span::whole(buffer).part(bytes.start, bytes.end - bytes.start);
             let (window, skip) = self.gpu().window(span, bin_bytes as u64);
             let (row_step, column_step) =
@@ -297,7 +350,7 @@ impl BinMatrix {
                 columns: columns as u32,
                 missing: geometry.missing().unwrap_or(0),
             };
-            let row_ptrs = row_ptrs.as_ref().map_or(window.part(0, 0), DeviceBuffer::span);
+            let row_ptrs = page.index.as_ref().map_or(window.part(0, 0), DeviceBuffer::span);
             (params, [("bins", window), ("row_ptrs", row_ptrs)])
         })
     }

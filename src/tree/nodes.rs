@@ -133,5 +133,10 @@ fn check_split(node: usize, split: &Split, matrix: &BinMatrix, words: usize) -> 
     if split.flags & Split::CATEGORICAL != 0 && end > words as u64 {
         return Err(Error::CategoriesOutOfRange { node, end, words });
     }
+    let (bin, [first, end]) =
+        (split.split_cond, [0, 1].map(|side| matrix.cut_ptrs()[split.feature as usize + side]));
+    if split.flags & Split::CATEGORICAL == 0 && bin != -1 && !(first..end).contains(&(bin as u32)) {
+        return Err(Error::SplitOutOfRange { node, bin, first, end });
+    }
     Ok(())
 }

@@ -80,6 +80,9 @@ impl Packed {
             Keys::Floats => None,
             Keys::Bins(matrix) | Keys::GrownOn(matrix) => Some(matrix),
         };
+        if let Keys::Bins(matrix) = keys {
+            check_unbinned(matrix, branch)?;
+        }
         let (limit, kind) = match (&branch.condition, keys) {
             (&Condition::Less { threshold, .. }, Keys::Floats) => (bound_key(threshold), 0),
             (&Condition::Less { split_cond: Some(bin), .. }, Keys::GrownOn(matrix)) => {
@@ -120,6 +123,20 @@ impl Packed {
 
 fn bins_up_to(matrix: &BinMatrix, feature: usize, split_cond: i32) -> u32 {
     (split_cond as u32).wrapping_add(1).saturating_sub(matrix.cut_ptrs()[feature])
+}
+
+/// A matrix holds a value that has no bin as missing. That is right only where the split sends both the same way.
+fn check_unbinned(matrix: &BinMatrix, branch: &Branch) -> Result<(), String> {
+    let feature = branch.feature as usize;
+    let Some(cuts) = matrix.cuts().filter(|_| matrix.may_have_unbinned(feature)) else { return Ok(()) };
+    let has_bin =
+        |category: &u32| cuts.feature(feature).binary_search_by_key(category, |&cut| cut as u32).is_ok();
+    match &branch.condition {
+        Condition::Categories(right) if branch.default_left && right.iter().all(has_bin) => Ok(()),
+        _ => Err(format!(
+            "tells missing values of feature {feature} from values that have no bin, and the matrix does not; predict on floats"
+        )),
+    }
 }
 
 /// How many of the feature's bins go left.

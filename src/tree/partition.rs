@@ -91,6 +91,7 @@ impl Partitioner {
     /// # Errors
     /// [`NodeOutOfRange`](crate::Error::NodeOutOfRange), [`NodeOverlap`](crate::Error::NodeOverlap),
     /// [`FeatureOutOfRange`](crate::Error::FeatureOutOfRange),
+    /// [`SplitOutOfRange`](crate::Error::SplitOutOfRange),
     /// [`CategoriesOutOfRange`](crate::Error::CategoriesOutOfRange) or
     /// [`RowOutOfRange`](crate::Error::RowOutOfRange), for what the host can see; and see the
     /// [module](super).

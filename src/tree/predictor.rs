@@ -1,10 +1,13 @@
 //! Scoring rows with a forest.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
 use super::{
     BinMatrix, Condition, Cuts, DeviceRows, Floats, Forest, Tree,
     floats::check_features,
+    matrix::Unbinned,
     packed::{Cost, Keys, Packed, PackedNode},
     walk::{Given, Rows, Trees},
 };
@@ -12,6 +15,7 @@ use crate::{
     DeviceBuffer, Gpu, Result, ViewMut,
     error::{check_len, reserve},
     gpu::Span,
+    last_error,
 };
 
 /// A group of trees has about this many bytes at most, so that it stays in cache while all rows walk it.
@@ -47,13 +51,13 @@ pub struct Predictor {
 }
 
 /// All of a matrix that packed trees depend on.
-type Binning = (Vec<u32>, Option<Cuts>);
+type Binning = (Vec<u32>, Option<Cuts>, Unbinned);
 
 /// Some trees of one class.
 #[derive(Debug)]
 struct Group {
     class: usize,
-    /// Their places in the forest.
+    /// Their places in the forest, in ascending order.
     trees: Vec<usize>,
     nodes: DeviceBuffer<PackedNode>,
     sets: DeviceBuffer<u32>,
@@ -115,7 +119,7 @@ impl Predictor {
     /// binding.
     pub fn margins(&mut self, rows: Floats<'_>) -> Result<Vec<f32>> {
         let base_margins = self.forest.base_margins().to_vec();
-        self.run(rows, Output::Margins, &base_margins)
+        self.run(rows, Output::Margins, &base_margins).inspect_err(last_error::note)
     }
 
     /// Each row's leaf in each tree. It takes the rows in batches, and waits.
@@ -124,14 +128,15 @@ impl Predictor {
     /// As [`margins`](Self::margins).
     pub fn leaves(&mut self, rows: Floats<'_>) -> Result<Vec<u32>> {
         let starts = vec![0; self.forest.trees().len()];
-        self.run(rows, Output::Leaves, &starts)
+        self.run(rows, Output::Leaves, &starts).inspect_err(last_error::note)
     }
 
     /// Records adding the trees' values to `margins`, one tree after another. It does not add the base margins,
     /// so a forest of the newest trees alone keeps a validation set's margins up to date.
     ///
     /// On bins, each threshold must be infinite, or one of the matrix's [cuts](BinMatrix::with_cuts) other than
-    /// a feature's last. The grower's are.
+    /// a feature's last. And if the matrix may have values with no bin, which it holds as missing, each split must send
+    /// those the way of a missing value. The grower's trees do both.
     ///
     /// # Errors
     /// [`BadTree`](crate::Error::BadTree) for a split that the bins cannot decide, and see the [module](super).
@@ -141,7 +146,9 @@ impl Predictor {
         rows: impl Into<DeviceRows<'a>>,
         margins: impl Into<ViewMut<'a, f32>>,
     ) -> Result<()> {
-        self.record(&self.gpu.clone(), encoder, rows.into(), Output::Margins, margins.into())
+        let classes = 0..self.forest.base_margins().len();
+        self.record(&self.gpu.clone(), encoder, rows.into(), Output::Margins, classes, margins.into())
+            .inspect_err(last_error::note)
     }
 
     /// Records writing each row's leaf in each tree.
@@ -154,7 +161,9 @@ impl Predictor {
         rows: impl Into<DeviceRows<'a>>,
         leaves: impl Into<ViewMut<'a, u32>>,
     ) -> Result<()> {
-        self.record(&self.gpu.clone(), encoder, rows.into(), Output::Leaves, leaves.into())
+        let trees = 0..self.forest.trees().len();
+        self.record(&self.gpu.clone(), encoder, rows.into(), Output::Leaves, trees, leaves.into())
+            .inspect_err(last_error::note)
     }
 
     /// The results have a run for each of `starts`, which its rows begin with.
@@ -165,15 +174,22 @@ impl Predictor {
         reserve(&mut all, rows.saturating_mul(starts.len()))?;
         all.resize(rows * starts.len(), T::zeroed());
         let (mut results, most) = (gpu.zeros(0)?, BATCH_RESULTS.min(gpu.max_binding_bytes() as usize / 4));
-        floats.for_each_batch(&gpu, 0..rows, most / starts.len().max(1), |own, batch| {
-            results.resize(own.len() * starts.len())?;
-            if output == Output::Margins {
-                let runs = starts.iter().flat_map(|&start| std::iter::repeat_n(start, own.len()));
-                results.write(&runs.collect::<Vec<_>>())?;
-            }
-            gpu.run(|encoder| self.record(&gpu, encoder, batch.into(), output, (&mut results).into()))?;
-            for (run, found) in all.chunks_mut(rows).zip(results.to_vec()?.chunks(own.len())) {
-                run[own.clone()].copy_from_slice(found);
+        // Each tree takes a dispatch for each batch, so many trees must not make the batches short.
+        floats.for_each_batch(&gpu, 0..rows, most, |own, batch| {
+            let step = most / own.len();
+            for runs in (0..starts.len()).step_by(step).map(|first| first..starts.len().min(first + step)) {
+                results.resize(own.len() * runs.len())?;
+                if output == Output::Margins {
+                    let bases =
+                        starts[runs.clone()].iter().flat_map(|&start| std::iter::repeat_n(start, own.len()));
+                    results.write(&bases.collect::<Vec<_>>())?;
+                }
+                gpu.run(|encoder| {
+                    self.record(&gpu, encoder, batch.into(), output, runs.clone(), (&mut results).into())
+                })?;
+                for (run, found) in runs.zip(results.to_vec()?.chunks(own.len())) {
+                    all[run * rows..][own.clone()].copy_from_slice(found);
+                }
             }
             Ok(())
         })?;
@@ -186,25 +202,25 @@ impl Predictor {
                 self.on_floats.take().map_or_else(|| upload(&self.gpu, &self.forest, Keys::Floats), Ok)?;
             return Ok(self.on_floats.insert(groups));
         };
-        let kept = self
-            .on_bins
-            .take()
-            .filter(|((cut_ptrs, cuts), _)| cut_ptrs == matrix.cut_ptrs() && cuts.as_ref() == matrix.cuts());
+        let kept = self.on_bins.take().filter(|((cut_ptrs, cuts, unbinned), _)| {
+            cut_ptrs == matrix.cut_ptrs() && cuts.as_ref() == matrix.cuts() && unbinned == matrix.unbinned()
+        });
         let fresh = || {
-            let binning = (matrix.cut_ptrs().to_vec(), matrix.cuts().cloned());
+            let binning = (matrix.cut_ptrs().to_vec(), matrix.cuts().cloned(), matrix.unbinned().clone());
             upload(&self.gpu, &self.forest, Keys::Bins(matrix)).map(|groups| (binning, groups))
         };
         let kept = kept.map_or_else(fresh, Ok)?;
         Ok(&self.on_bins.insert(kept).1)
     }
 
-    /// Faults go to `gpu`.
+    /// `results` is for these `runs`, which are classes or trees. Faults go to `gpu`.
     fn record<T: Pod>(
         &mut self,
         gpu: &Gpu,
         encoder: &mut wgpu::CommandEncoder,
         DeviceRows(given): DeviceRows<'_>,
         output: Output,
+        runs: Range<usize>,
         results: ViewMut<'_, T>,
     ) -> Result<()> {
         let (rows, features, matrix) = match given {
@@ -215,13 +231,15 @@ impl Predictor {
             }
         };
         check_features(features, self.forest.features(), "the forest has")?;
-        let (what, runs) = match output {
-            Output::Margins => ("the buffer of margins", self.forest.base_margins().len()),
-            Output::Leaves => ("the buffer of leaves", self.forest.trees().len()),
+        let what = match output {
+            Output::Margins => "the buffer of margins",
+            Output::Leaves => "the buffer of leaves",
         };
-        check_len(what, results.len(), rows.saturating_mul(runs))?;
+        check_len(what, results.len(), rows.saturating_mul(runs.len()))?;
         let results = results.storage(gpu, what)?;
-        let run = |index: usize| -> Span<'_> { results.part((4 * rows * index) as u64, 4 * rows as u64) };
+        let run = |index: usize| -> Span<'_> {
+            results.part((4 * rows * (index - runs.start)) as u64, 4 * rows as u64)
+        };
         let groups = self.groups(matrix)?;
         gpu.record(encoder, |commands| {
             let rows = match given {
@@ -231,10 +249,15 @@ impl Predictor {
             groups.iter().try_for_each(|group| {
                 let trees = Trees { nodes: group.nodes.span(), sets: group.sets.span(), costs: &group.costs };
                 match output {
+                    Output::Margins if !runs.contains(&group.class) => Ok(()),
                     Output::Margins => rows.add(commands, &trees, run(group.class)),
-                    Output::Leaves => (group.trees.iter().enumerate()).try_for_each(|(own, &number)| {
-                        rows.walk(commands, &trees, own..own + 1, true, run(number))
-                    }),
+                    Output::Leaves => {
+                        let [first, end] =
+                            [runs.start, runs.end].map(|run| group.trees.partition_point(|&tree| tree < run));
+                        (first..end).try_for_each(|own| {
+                            rows.walk(commands, &trees, own..own + 1, true, run(group.trees[own]))
+                        })
+                    }
                 }
             })
         })

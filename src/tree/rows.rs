@@ -83,21 +83,21 @@ impl RowSet {
     }
 
     /// Records setting the ids to 0, 1, 2 and so on. A new tree needs no reset, since partitioning
-    /// only reorders the ids, but rows that are in order are read faster. It is not for a subsample,
-    /// whose ids it would replace with those of the first rows.
+    /// only reorders the ids, but rows that are in order are read faster.
     ///
     /// # Errors
-    /// See the [module](super).
+    /// [`Error::InvalidArgument`] for a [subsample](Self::from_ids), which would become other rows; and see the
+    /// [module](super).
     pub fn record_reset(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (gpu, len) = (self.ids.gpu(), self.ids.len());
+        if let Some(row) = self.greatest.filter(|&row| row as usize >= len) {
+            return Err(Error::invalid(format!(
+                "a reset would turn this subsample, which has row {row}, into the first {len} rows; a new tree needs no reset"
+            )));
+        }
         let (kernel, params) = (kernels::reset_rows(gpu.tuning()), ResetParams { rows: len as u32 });
         let grid = Grid::covering(len as u64, kernels::stream_block(gpu.tuning()), 1u32);
-        gpu.record(encoder, |commands| {
-            commands.dispatch(&kernel, params, &[("rows", self.ids.span())], grid)
-        })?;
-        // Distinct ids reach at least this far, so it stays true whether or not the encoder is submitted.
-        self.greatest = self.greatest.map(|_| len as u32 - 1);
-        Ok(())
+        gpu.record(encoder, |commands| commands.dispatch(&kernel, params, &[("rows", self.ids.span())], grid))
     }
 
     /// Records listing a sample of as many rows as the set has ids, and writing its range to `root`. The ids past

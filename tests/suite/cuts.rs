@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use ringfold::{
-    Error, Result,
+    AdapterClass, Error, Result,
     grow::{Alone, GrowOptions, Grower},
     oracle::{
         growth::Rules,
@@ -10,7 +10,7 @@ use ringfold::{
         table::{Column, Order, Table},
         training,
     },
-    tree::{BinLayout, BinMatrix, Binner, Cuts, DeviceFloats, Floats},
+    tree::{BinLayout, BinMatrix, Binner, Condition, Cuts, DeviceFloats, Floats},
 };
 
 use crate::support::*;
@@ -35,6 +35,27 @@ proptest! {
     }
 
     #[test]
+    fn no_bin_is_lost_wherever_the_common_values_lie_and_weights_act_as_copies(
+        copies in prop::collection::vec(prop_oneof![6 => Just(1usize), 2 => 0usize..4, 1 => 0usize..2000], 0..400),
+        (max_bins, ranks, unit) in (prop_oneof![1usize..12, 1usize..300], 1usize..=4, -100..100),
+    ) {
+        let values: Vec<_> = (0..copies.len()).map(|index| index as f32 - 9.0).collect();
+        let copied: Vec<_> = values.iter().zip(&copies).flat_map(|(&value, &count)| vec![value; count]).collect();
+        let expected = Cuts::quantiles(&Alone, Floats::row_major(&copied, 1), max_bins, &[])?;
+        prop_assert_eq!(expected.values().len(), max_bins.min(copies.iter().filter(|&&count| count > 0).count()));
+        let bins: std::collections::BTreeSet<_> =
+            copied.iter().map(|value| expected.values().partition_point(|cut| cut <= value)).collect();
+        prop_assert_eq!(bins.len(), expected.values().len(), "some bin is empty");
+
+        let weights: Vec<_> = copies.iter().map(|&count| count as f32 * 2f32.powi(unit)).collect();
+        let all = job().run_threads(ranks, |comm| {
+            let own = uneven(values.len(), comm);
+            Cuts::weighted_quantiles(comm, Floats::row_major(&values[own.clone()], 1), &weights[own], max_bins, &[])
+        })?;
+        prop_assert!(all.iter().all(|cuts| *cuts == expected));
+    }
+
+    #[test]
     fn bins_are_the_hosts(
         (rows, columns, seed) in (0usize..400, any_columns(), any::<u64>()),
         (binned, order, bytes) in (prop_oneof![0usize..9, 0usize..5000], prop::sample::select(&Order::ALL[..]), 0..3),
@@ -50,11 +71,69 @@ proptest! {
 
 #[test]
 fn features_past_one_group_keep_their_places() -> Result<()> {
-    let table = Table { rows: 30, columns: Column::ALL.repeat(300), seed: 2 };
+    let table = Table { rows: 250, columns: Column::ALL.repeat(1000), seed: 2 };
     for order in Order::ALL {
-        let cuts = Cuts::quantiles(&Alone, table.encode(0..30, order).floats(), 8, &table.categorical())?;
-        assert_eq!(training::cuts(&table, &cuts, 8), 0);
+        let cuts = Cuts::quantiles(&Alone, table.encode(0..250, order).floats(), 255, &table.categorical())?;
+        assert_eq!(training::cuts(&table, &cuts, 255), 0);
     }
+    Ok(())
+}
+
+/// The threshold of the one split for squared errors, and the margins.
+fn stump(values: &[f32], cuts: &Cuts, pair: impl Fn(usize) -> [f32; 2]) -> Result<(f32, Vec<f32>)> {
+    let matrix = BinMatrix::from_floats(gpu(), cuts, Floats::row_major(values, 1))?;
+    let (pairs, mut margins) =
+        (gpu().upload(&(0..values.len()).map(pair).collect::<Vec<_>>())?, gpu().zeros(values.len())?);
+    let options = GrowOptions::default().max_depth(1).learning_rate(1.0);
+    let tree = Grower::new(&Alone, &matrix, options)?.grow(&pairs, &mut margins)?;
+    let Condition::Less { threshold, .. } = tree.nodes[0].branch.as_ref().unwrap().condition else {
+        panic!()
+    };
+    Ok((threshold, margins.to_vec()?))
+}
+
+#[test]
+fn a_feature_that_is_mostly_zero_gets_all_its_bins() -> Result<()> {
+    let few = [&[0.0; 13][..], &[1.0, 2.0, 3.0, 4.0]].concat();
+    assert_eq!(
+        Cuts::quantiles(&Alone, Floats::row_major(&few, 1), 4, &[])?.values(),
+        [1.0, 2.0, 3.0, f32::INFINITY]
+    );
+
+    let values: Vec<_> = (0..100_000).map(|row| if row <= 300 { row as f32 } else { 0.0 }).collect();
+    let cuts = Cuts::quantiles(&Alone, Floats::row_major(&values, 1), 256, &[])?;
+    let (threshold, margins) = stump(&values, &cuts, |row| [-f32::from(values[row] > 150.0), 1.0])?;
+    assert!(cuts.values().len() == 256 && threshold == 151.0 && margins[150] == 0.0 && margins[151] > 0.99);
+    Ok(())
+}
+
+#[test]
+fn cuts_go_where_the_weight_is() -> Result<()> {
+    let values: Vec<_> = (0..10_000).map(|row| row as f32).collect();
+    let weights: Vec<_> = (0..10_000).map(|row| if row < 40 { 1000.0 } else { 0.001 }).collect();
+    let cuts = Cuts::weighted_quantiles(&Alone, Floats::row_major(&values, 1), &weights, 255, &[])?;
+    assert_eq!(stump(&values, &cuts, |row| [-f32::from(row >= 20) * weights[row], weights[row]])?.0, 20.0);
+
+    let rows = Floats::row_major(&[1.0, 2.0, 3.0], 1);
+    assert_eq!(Cuts::weighted_quantiles(&Alone, rows, &[1e38, -0.0, 1e-45], 9, &[0])?.values(), [1.0, 3.0]);
+    let run = |comm: &ringfold::Communicator| {
+        let bad: [(&[f32], _); 4] = [
+            (&[1.0, -1.0, 1.0], "row 1 has the weight -1"),
+            (&[1.0, 1.0, f32::NAN], "row 2 has the weight NaN"),
+            (&[f32::INFINITY; 3], "row 0 has the weight inf"),
+            (&[1.0; 2], "weights has 2 elements, and needs 3"),
+        ];
+        for (weights, message) in bad {
+            let error =
+                Cuts::weighted_quantiles(comm, rows, [&[1.0; 3], weights][comm.rank()], 9, &[]).unwrap_err();
+            assert!(error.to_string().contains(message), "{error}");
+        }
+        match comm.rank() {
+            0 => Cuts::quantiles(comm, rows, 9, &[]),
+            _ => Cuts::weighted_quantiles(comm, rows, &[1.0; 3], 9, &[]),
+        }
+    };
+    assert_error!(job().run_threads(2, run), Error::ModelMismatch { what, .. } if what.contains("weights"));
     Ok(())
 }
 
@@ -188,6 +267,31 @@ fn bad_bins_in_the_new_layouts_are_named() {
     let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default()).unwrap();
     let outcome = grower.grow(&gpu.upload(&[[1.0; 2]]).unwrap(), &mut gpu.zeros(1).unwrap());
     assert_error!(outcome, Error::BinOutOfRange { column: 1, bin: 1, .. });
+}
+
+#[test]
+fn two_bins_of_one_feature_in_a_row_on_the_device_are_an_error_every_time() -> Result<()> {
+    // The last row has its pair across two quads.
+    let (cut_ptrs, good, bad) = ([0, 1, 2, 3, 6, 8], [0, 1, 2, 5, 6u8], [0, 1, 2, 3, 5]);
+    for class in [AdapterClass::Software, AdapterClass::Hardware] {
+        let gpu = builder().class(class).open()?;
+        for (last, is_good) in [(good, true), (bad, false), ([3, 4, 8, 8, 8], false)] {
+            let (bins, end) = (gpu.upload(&[good, last].concat())?, 5 + last.partition_point(|&bin| bin < 8));
+            for matrix in [
+                BinMatrix::from_csr_buffer(&[0, 5, end], &cut_ptrs, &bins)?,
+                BinMatrix::from_buffer(BinLayout::Sparse { stride: 5 }, 2, &cut_ptrs, &bins)?,
+            ] {
+                let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default())?;
+                for _ in 0..2 {
+                    match grower.grow(&gpu.upload(&[[1.0; 2]; 2])?, &mut gpu.zeros(2)?) {
+                        outcome if is_good => _ = outcome?,
+                        outcome => assert_error!(outcome, Error::UnsortedRow { row: 1, previous: 3, .. }),
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Padded to its longest row, this matrix would take 763 MiB.

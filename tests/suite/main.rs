@@ -47,6 +47,7 @@ mod layering;
 mod limits;
 #[cfg(target_os = "linux")]
 mod loaders;
+mod misuse;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod narrow;
@@ -74,6 +75,7 @@ mod starting;
 mod support;
 mod tables;
 mod tcp;
+mod tenfold;
 mod tuning;
 mod watchdog;
 mod wire;

@@ -121,7 +121,7 @@ impl Batch {
     }
 
     fn bad_split(&self, node: usize) -> Option<String> {
-        let Split { feature, flags, categories, .. } = self.splits[node];
+        let Split { feature, flags, categories, split_cond, .. } = self.splits[node];
         let Some(cuts) = self.scene.cut_ptrs.get(feature as usize..feature as usize + 2) else {
             return Some(format!(
                 "node {node} {}",
@@ -133,6 +133,9 @@ impl Batch {
             4.. => Some(format!("node {node} has the flags")),
             2 | 3 if end > self.words.len() as u64 => {
                 Some(format!("node {node} needs category words up to {end},"))
+            }
+            0 | 1 if split_cond != -1 && !(cuts[0] as i32..cuts[1] as i32).contains(&split_cond) => {
+                Some(format!("node {node} splits at bin {split_cond},"))
             }
             _ => None,
         }

@@ -151,9 +151,11 @@ impl HistogramBuilder {
         let nodes = splits.len();
         let written =
             self.histograms("the buffer of the children's histograms", children.as_view(), 2 * nodes)?;
+        let (parents, lighter) = (parents.into(), lighter.into());
+        children.set_local_units(parents.has_local_units() || lighter.has_local_units());
         let read = [
-            self.histograms("the buffer of the parents' histograms", parents.into(), nodes)?,
-            self.histograms("the buffer of the lighter children's histograms", lighter.into(), nodes)?,
+            self.histograms("the buffer of the parents' histograms", parents, nodes)?,
+            self.histograms("the buffer of the lighter children's histograms", lighter, nodes)?,
         ];
         let splits = splits.storage(gpu, "the list of splits")?;
         check_disjoint(&[written], &[read[0], read[1], splits])?;
@@ -234,6 +236,7 @@ impl HistogramBuilder {
         })?;
         let splits = if let Purpose::Lighter(splits) = purpose { splits } else { ranges };
         check_disjoint(&[output], &[ranges, splits])?;
+        histograms.set_local_units(gradients.has_local_scale());
 
         let tiling = match &self.method {
             Method::Slices(_) => Slices::TILING,
