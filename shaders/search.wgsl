@@ -123,7 +123,7 @@ struct Shortlist {
 }
 
 // With all of a feature's bins on the left, missing rows cannot join them. So under a monotone constraint,
-// that place stands for the missing rows alone on the left. This is its bin, if the segment has it.
+// that way stands for the missing rows alone on the left. This is its bin, if the segment has it.
 fn lone_missing_bin(index: u32, segment: Segment) -> u32 {
 #if FULL
     return select(0xffffffffu, segment.end_bin - 1u, (segment.direction != 0) & (index + 1u == segment.end_sibling));
@@ -132,7 +132,7 @@ fn lone_missing_bin(index: u32, segment: Segment) -> u32 {
 #endif
 }
 
-// A split after an empty bin is the same as the one before, which wins the tie.
+// A split after an empty bin is the same as the one before.
 fn is_new_split(bin: u32, tally: Tally, opening_bin: u32, lone_bin: u32) -> bool {
     return !is_empty(tally) | (bin == opening_bin) | (bin == lone_bin);
 }
@@ -173,15 +173,23 @@ fn shortlist(node: u32, segment: Segment, lone_bin: u32, context: Context, paren
     return list;
 }
 
-// Only a strictly better gain replaces the best, so ties go to the lowest bin, then to the right.
+// Ties go as in XGBoost, which tries a feature's bins upwards with missing rows on the right, and then downwards with them
+// on the left. `bin` is one before the first for the missing rows alone.
+fn place_of(feature_bins: vec2<u32>, bin: u32, default_left: bool) -> u32 {
+    return feature_bins.x + select(bin, 2u * feature_bins.y - 2u - bin, default_left);
+}
+
 fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, parent: Parent, earlier: Candidate) -> Candidate {
+    let feature_bins = vec2(segments[segment.first_sibling].first_bin, segments[segment.end_sibling - 1u].end_bin);
     let step = 1u + u32(is_empty(list.context.missing));
     var best = earlier;
     var present = list.context.before;
     var tally = Tally();
-    for (var place = 2u * list.first_bin; place < select(2u * list.end_bin, 0u, parent.overflows); place += step) {
-        let bin = place / 2u;
-        let default_left = place % 2u != 0u;
+    // If the best has missing rows on the left, the bin after its own.
+    var next = segment.end_bin;
+    for (var way = 2u * list.first_bin; way < 2u * list.end_bin; way += step) {
+        let bin = way / 2u;
+        let default_left = way % 2u != 0u;
         if !default_left {
             tally = bin_tally(node, bin);
             present = tally_add(present, tally);
@@ -189,12 +197,19 @@ fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, pa
         if is_new_split(bin, tally, list.first_bin, lone_bin) {
             let lone = default_left & (bin == lone_bin);
             let left = tally_add(tally_if(!lone, present), tally_if(default_left, list.context.missing));
+            let place = place_of(feature_bins, select(bin, feature_bins.x - 1u, lone), default_left);
+            let flags = select(0u, SPLIT_DEFAULT_LEFT, default_left);
             let gain = gain_of(parent, left, segment.direction);
-            if gain > best.gain {
-                let flags = select(0u, SPLIT_DEFAULT_LEFT, default_left);
-                best = Candidate(left.sums, gain, place, segment.feature, select(i32(bin), -1, lone), flags, 0u, segment.direction);
+            let own = Candidate(left.sums, gain, place, segment.feature, select(i32(bin), -1, lone), flags, 0u, segment.direction);
+            if better(own, best) {
+                best = own;
+                next = select(segment.end_bin, bin + 1u, default_left & !lone);
             }
         }
+    }
+    for (; next < segment.end_bin && is_empty(bin_tally(node, next)); next++) {
+        best.split_cond++;
+        best.place--;
     }
     return best;
 }

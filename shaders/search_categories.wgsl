@@ -57,10 +57,9 @@ fn load_feature(node: u32, index: u32, is_filled: bool) -> Feature {
     return Feature(items[0].x, items[0].y, categories, first_item, node * params.category_words + items[2].y);
 }
 
-// A category that is too light to be a child counts as having no weight. Bounds do not apply.
+// Bounds do not apply.
 fn sort_key(node: u32, bin: u32, units: vec2<i32>) -> u32 {
-    let side = side_of(bin_sums(node, bin), params.rule, units, UNBOUNDED);
-    return f32_key(select(0u, side.weight, bitcast<i32>(side.hessian) >= i32(params.rule.min_child_weight)));
+    return f32_key(side_of(bin_sums(node, bin), params.rule, units, UNBOUNDED).weight);
 }
 
 // Equal weights stay in the order of their bins.
@@ -92,7 +91,7 @@ fn best_of_run(node: u32, feature: Feature, sorted: bool, parent: Parent, local:
     let count = select(feature.categories, min(feature.categories, params.max_category_set) - 1u, sorted);
     let run_len = divide_up(count, WORKGROUP_SIZE / 2u);
     let first = min(local / 2u * run_len, count);
-    let end = select(min(first + run_len, count), first, parent.overflows);
+    let end = min(first + run_len, count);
     // The categories before this one in the order or, without sorting, all of them.
     var gathered = Tally();
     for (var rank = 0u; rank < select(feature.categories, first, sorted) && first < end; rank++) {

@@ -20,7 +20,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Any setting but `rounds` may be left out, and then has XGBoost's default.
+    /// Any setting but `rounds` may be left out, and then has XGBoost's default. The exception is `base_score`,
+    /// which XGBoost estimates from the labels. Here the margins then start at 0.
     pub fn read(case: &Case) -> Result<Self> {
         let number = |name, default| {
             let alias = ALIASES.iter().find(|pair| pair.0 == name).map_or(name, |pair| pair.1);
@@ -37,13 +38,11 @@ impl Settings {
             Error::other(format!("the `{name}` is {value:?}, and must be {known}"))
         };
 
-        let gamma = number("gamma", 0.0)?;
         let split = SplitOptions::default()
             .l1(number("alpha", 0.0)?)
             .l2(number("lambda", 1.0)?)
             .min_child_weight(number("min_child_weight", 1.0)?)
-            // XGBoost's gain must exceed 1e-6, and need only reach gamma.
-            .min_gain(if gamma >= 0.0 { gamma.next_down().max(1e-6) } else { gamma })
+            .min_gain(number("gamma", 0.0)?)
             .max_delta_step(number("max_delta_step", 0.0)?)
             .max_one_hot(whole("max_cat_to_onehot", 4)?)
             .max_category_set(whole("max_cat_threshold", 64)?);

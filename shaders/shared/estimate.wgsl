@@ -1,4 +1,4 @@
-// Bounds, in the driver's own floats, on the sum of two children's exact scores. A split's gain grows with
+// Bounds, in the driver's own floats, on the sum of two children's scores, which are their losses negated. A gain grows with
 // that sum, so a split whose upper bound is under another's lower bound need not be scored exactly.
 //
 // Everything here counts in the fixed-point units. There a sum is 0 or from 1 to 2^63, so that no step
@@ -6,12 +6,12 @@
 
 #import f32, score, sums, u64
 
-// In units of 2^-24: converting a sum errs by at most 4, the exact code's conversion by 1, and applying this
-// margin by 2. It comes before `l1` is subtracted, which could cancel all but the error.
-const SUM_MARGIN = vec2(1.0 - 0x1p-20f, 1.0 + 0x1p-20f);
-// The steps after that err by at most 24 here, with WGSL's 2.5 ULP for a division, and by 7 in the exact code.
-// Two sums that are 4 apart cannot round to the same gain. That is 35 of these 64.
-const SCORE_MARGIN = vec2(1.0 - 0x1p-18f, 1.0 + 0x1p-18f);
+// In units of 2^-24: converting a sum errs by at most 4, and applying this margin by 2. It comes before `l1` is
+// subtracted, which could cancel all but the error. The rest of these 128 is for the exact code's terms in `l1`.
+const SUM_MARGIN = vec2(1.0 - 0x1p-17f, 1.0 + 0x1p-17f);
+// The steps after that err by at most 24 here, with WGSL's 2.5 ULP for a division. The rest of these 512 is for the exact
+// code, whose dozen roundings are of terms that, where the gain is positive, are at most a few times this sum.
+const SCORE_MARGIN = vec2(1.0 - 0x1p-15f, 1.0 + 0x1p-15f);
 
 // The bounds of a split that is not allowed.
 const HOPELESS = vec2(0.0, -1.0);

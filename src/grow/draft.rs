@@ -178,15 +178,25 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The finished tree's nodes, given those that split.
+    fn numbered(&self, order: &[usize]) -> impl Iterator<Item = usize> {
+        [0].into_iter().chain(order.iter().flat_map(|&node| [self[node].left, self[node].left + 1]))
+    }
+
+    /// For each node of the finished tree, at least as many as it has of this rank's rows. Some leaves' were never counted.
+    pub(super) fn most_rows(&self) -> Vec<u64> {
+        self.numbered(&self.order())
+            .map(|node| self[self[node].parent].range.positions().len() as u64)
+            .collect()
+    }
+
     /// `units` are those of the histograms.
     pub(super) fn finish(&self, matrix: &BinMatrix, units: [f64; 2]) -> Result<Tree> {
         let order = self.order();
-        let mut numbered = vec![0];
-        numbered.extend(order.iter().flat_map(|&node| [self[node].left, self[node].left + 1]));
         let mut left_numbers = vec![None; self.nodes.len()];
         (0..).zip(&order).for_each(|(place, &node)| left_numbers[node] = Some(2 * place + 1));
 
-        let finish = |&node: &usize| {
+        let finish = |node: usize| {
             let (own, rate) = (&self[node], self.options.learning_rate);
             if !(own.weight * rate).is_finite() {
                 return Err(Error::invalid(format!(
@@ -204,7 +214,7 @@ impl<'a> Draft<'a> {
             let [gradient, hessian] = [0, 1].map(|i| own.sums[i] as f64 * units[i]);
             Ok(Node { value: own.weight * rate, gradient, hessian, branch })
         };
-        numbered.iter().map(finish).collect::<Result<_>>().map(Tree::new)
+        self.numbered(&order).map(finish).collect::<Result<_>>().map(Tree::new)
     }
 }
 

@@ -9,7 +9,8 @@ use super::{
     draft::{Draft, Wanted},
     features::FeatureChoice,
     keys::{Draw, subkey},
-    ranks::describe,
+    precision,
+    ranks::{DevicePeers, describe},
     stepper::{Searched, Stepper},
 };
 use crate::{
@@ -45,11 +46,56 @@ pub struct Grower<R: Ranks = Alone> {
     link: R::Link,
     options: GrowOptions,
     stepper: Stepper,
+    settled: Settled,
+    trees: u64,
+}
+
+/// What the ranks have settled together.
+#[derive(Clone, Copy)]
+struct Settled {
     /// The most nodes that one step expands.
     batch: usize,
     /// The index in the job of this rank's first row.
     first_row: u64,
-    trees: u64,
+}
+
+/// Grows the tree of this `number`. `sums` are as in [`Stepper::start`].
+fn grow_draft<'o>(
+    stepper: &mut Stepper,
+    peers: &mut DevicePeers<'_>,
+    options: &'o GrowOptions,
+    settled: Settled,
+    number: u64,
+    pairs: View<'_, [f32; 2]>,
+    sums: Option<[f64; 2]>,
+) -> Result<Draft<'o>> {
+    let key = subkey(subkey(0, options.seed), number);
+    let (mut draft, choice) = (
+        Draft::new(options, Draw::Root.key(key)),
+        FeatureChoice::new(options, stepper.matrix.features(), key),
+    );
+    let masks = |draft: &Draft<'_>, nodes: &[usize]| choice.as_ref().map(|choice| choice.masks(draft, nodes));
+    let sample =
+        (options.subsample < 1.0).then(|| (options.subsample, Draw::Rows.key(key), settled.first_row));
+    let found = stepper.start(
+        peers,
+        pairs,
+        sample,
+        sums,
+        &draft,
+        &Searched { nodes: &[0], masks: masks(&draft, &[0]) },
+    )?;
+    draft.accept(&[0], found);
+    while let Some(Wanted { mut nodes, now }) = draft.wanted() {
+        let (batch, later) = nodes.split_at_mut(now.min(settled.batch));
+        stepper.arrange(batch);
+        let children: Vec<_> =
+            batch.iter().flat_map(|&node| [draft[node].left, draft[node].left + 1]).collect();
+        let searched = Searched { nodes: &children, masks: masks(&draft, &children) };
+        let found = stepper.expand(peers, &draft, batch, later, &searched)?;
+        draft.accept(&children, found);
+    }
+    Ok(draft)
 }
 
 impl<R: Ranks> Grower<R> {
@@ -84,8 +130,10 @@ impl<R: Ranks> Grower<R> {
         Ok(Self {
             ranks: ranks.clone(),
             link: ranks.link(stepper.matrix.gpu())?,
-            first_row: peers.sum_before(matrix.rows() as u64)?,
-            batch: capacity[0] as usize,
+            settled: Settled {
+                first_row: peers.sum_before(matrix.rows() as u64)?,
+                batch: capacity[0] as usize,
+            },
             options,
             stepper,
             trees: 0,
@@ -110,7 +158,8 @@ impl<R: Ranks> Grower<R> {
     ///
     /// # Errors
     /// A rank with a bad argument, or a [`BadGradient`](crate::Error::BadGradient), gets that error, and the others
-    /// [`PeerRefused`](crate::Error::PeerRefused) with its cause. Sums that overflow are an error on every rank.
+    /// [`PeerRefused`](crate::Error::PeerRefused) with its cause. Sums that overflow, and pairs whose
+    /// range is too wide for a leaf to be right, are an error on every rank.
     /// After any of these, the margins are as they were, and the grower still works. Two errors may come only
     /// as the margins are written: a margin that overflows, and a bad bin that was [never checked](BinMatrix::from_buffer).
     /// Ranks that call different growers get [`ModelMismatch`](crate::Error::ModelMismatch), however alike those are.
@@ -137,33 +186,27 @@ impl<R: Ranks> Grower<R> {
             ("the number of the tree", self.trees.to_string()),
         ])?;
 
-        let (options, key) = (&self.options, subkey(subkey(0, self.options.seed), self.trees));
-        let (mut draft, choice) =
-            (Draft::new(options, Draw::Root.key(key)), FeatureChoice::new(options, matrix.features(), key));
-        let masks =
-            |draft: &Draft<'_>, nodes: &[usize]| choice.as_ref().map(|choice| choice.masks(draft, nodes));
-        let sample =
-            (options.subsample < 1.0).then(|| (options.subsample, Draw::Rows.key(key), self.first_row));
-        let found = self.stepper.start(
-            &mut peers,
-            pairs,
-            sample,
-            &draft,
-            &Searched { nodes: &[0], masks: masks(&draft, &[0]) },
-        )?;
-        draft.accept(&[0], found);
-        while let Some(Wanted { mut nodes, now }) = draft.wanted() {
-            let (batch, later) = nodes.split_at_mut(now.min(self.batch));
-            self.stepper.arrange(batch);
-            let children: Vec<_> =
-                batch.iter().flat_map(|&node| [draft[node].left, draft[node].left + 1]).collect();
-            let searched = Searched { nodes: &children, masks: masks(&draft, &children) };
-            let found = self.stepper.expand(&mut peers, &draft, batch, later, &searched)?;
-            draft.accept(&children, found);
-        }
-
-        let tree = draft.finish(&matrix, self.stepper.units)?;
-        let added = gpu.run(|encoder| record_grown(encoder, &matrix, &tree, margins));
+        let mut sums = None;
+        let tree = loop {
+            let draft = grow_draft(
+                &mut self.stepper,
+                &mut peers,
+                &self.options,
+                self.settled,
+                self.trees,
+                pairs,
+                sums,
+            )?;
+            let tree = draft.finish(&matrix, self.stepper.units)?;
+            match precision::check(peers.host(), &self.stepper, &draft, &tree, self.options.split.l2)? {
+                None => break tree,
+                Some(coarse) if sums.is_none() && coarse.sums.iter().all(|&sum| sum <= f32::MAX.into()) => {
+                    sums = Some(coarse.sums)
+                }
+                Some(coarse) => return Err(coarse.error),
+            }
+        };
+        let added = gpu.run(|encoder| record_grown(encoder, &matrix, &tree, false, margins));
         peers.host().agree(added.and_then(|()| gpu.synchronize()))?;
         self.trees = self.trees.wrapping_add(1);
         Ok(tree)

@@ -9,6 +9,7 @@ mod grower;
 mod histograms;
 mod keys;
 mod options;
+mod precision;
 mod quantiles;
 mod ranks;
 mod stepper;

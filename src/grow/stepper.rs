@@ -14,7 +14,7 @@ use crate::{
     gpu::Scratch,
     tree::{
         BinMatrix, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner, RowSet, SearchExtras,
-        Split, SplitSearch, gradients::units_of,
+        Split, SplitSearch, Tree, gradients::units_of, walk::record_grown,
     },
 };
 
@@ -35,6 +35,8 @@ pub(super) struct Searched<'a> {
     pub nodes: &'a [usize],
     pub masks: Option<Vec<u32>>,
 }
+
+type ReadRows = (Vec<[f32; 2]>, Vec<(usize, usize)>);
 
 pub(super) struct Stepper {
     pub matrix: BinMatrix,
@@ -111,12 +113,13 @@ impl Stepper {
     }
 
     /// Takes a tree's pairs, which have been checked, and searches its root. `sample` is the share of the rows, their
-    /// key, and the index in the job of this rank's first.
+    /// key, and the index in the job of this rank's first. With the job's `sums` of magnitudes, the units follow from those.
     pub(super) fn start(
         &mut self,
         peers: &mut DevicePeers<'_>,
         pairs: View<'_, [f32; 2]>,
         sample: Option<(f32, u64, u64)>,
+        sums: Option<[f64; 2]>,
         draft: &Draft<'_>,
         root: &Searched<'_>,
     ) -> Result<Vec<Found>> {
@@ -146,6 +149,7 @@ impl Stepper {
             peers.or_end_job(shared)?;
         }
         peers.or_end_job(gpu.run(|encoder| {
+            sums.map_or(Ok(()), |sums| self.store.planes[0].pairs.set_scale_for_sums(sums))?;
             (self.store.planes.iter_mut()).try_for_each(|plane| {
                 self.builder.record(
                     encoder,
@@ -205,6 +209,22 @@ impl Stepper {
             peers.all_reduce((&mut plane.lighter).into(), ReduceOp::Sum)?;
         }
         peers.host().agree(self.search(draft, children, true))
+    }
+
+    /// This rank's pairs, and each row of the finished tree's sample with its leaf.
+    pub(super) fn read_rows(&self, draft: &Draft<'_>, tree: &Tree) -> Result<ReadRows> {
+        let (gpu, pairs) = (self.gpu(), self.store.planes[0].pairs.pairs().to_vec()?);
+        let leaves = gpu.zeros::<u32>(pairs.len())?;
+        gpu.run(|encoder| record_grown(encoder, &self.matrix, tree, true, leaves.span()))?;
+        let (ids, leaves) = (self.rows.ids().view(draft[0].range.positions())?.to_vec()?, leaves.to_vec()?);
+        let with_leaf = |row: u32| {
+            leaves
+                .get(row as usize)
+                .map(|&leaf| (row as usize, leaf as usize))
+                .filter(|&(_, leaf)| leaf < tree.nodes.len())
+        };
+        let sample = ids.into_iter().map(with_leaf).collect::<Option<_>>();
+        Ok((pairs, sample.ok_or(Error::DroppedWork { evidence: "a row came back that is in no leaf" })?))
     }
 
     fn record_partition(

@@ -22,8 +22,6 @@ pub struct Rules {
     pub max_leaves: u32,
     pub monotone: Vec<i8>,
     pub interactions: Vec<Vec<usize>>,
-    /// `grow` takes this from its cuts.
-    pub has_categories: bool,
 }
 
 const LEARNING_RATE: f32 = 0.7;
@@ -34,7 +32,7 @@ impl Default for Rules {
             l1: 0.0,
             l2: 1.0,
             min_child_weight: 1.0,
-            min_gain: 1e-6,
+            min_gain: 0.0,
             max_delta_step: 0.0,
             min_child_rows: 0,
             max_one_hot: 4,
@@ -44,7 +42,6 @@ impl Default for Rules {
             max_leaves: 0,
             monotone: Vec::new(),
             interactions: Vec::new(),
-            has_categories: false,
         }
     }
 }
@@ -75,6 +72,14 @@ pub struct Choice {
     pub division: Division,
     pub default_left: bool,
     pub weights: [f32; 2],
+    pub hessians: [f32; 2],
+}
+
+pub struct Side {
+    pub hessian: f32,
+    pub weight: f32,
+    /// The weight is neither clipped nor 0.
+    is_free: bool,
 }
 
 struct Leaf {
@@ -110,52 +115,31 @@ impl Rules {
             .interactions(&self.interactions)
     }
 
-    /// The square of `sum`, cut to 32 bits, or with `l1` of `shrunk`, over `divisor`. Each step rounds to 24 bits.
-    fn fine_score(&self, sum: i64, unit: f64, shrunk: f32, divisor: f32) -> f32 {
-        let spare = 32u32.saturating_sub(sum.unsigned_abs().leading_zeros());
-        let (whole, unit) = match self.l1 {
-            0.0 => (sum.unsigned_abs() >> spare, unit * 2f64.powi(spare as i32)),
-            _ => {
-                let unit = 2f64.powi(f64::from(shrunk.abs()).log2().floor() as i32 - 24);
-                ((f64::from(shrunk.abs()) / unit) as u64, unit)
-            }
-        };
-        let scale = 2f64.powi(f64::from(divisor).log2().floor() as i32);
-        (f64::from((whole * whole) as f32 / (f64::from(divisor) / scale) as f32) * unit * unit / scale) as f32
+    pub fn side(&self, tally: Tally, units: [f64; 2], [lower, upper]: [f32; 2]) -> Side {
+        let [g, hessian] = [0, 1].map(|i| (f64::from(tally[i] as f32) * units[i]) as f32);
+        let shrunk = (g.abs() - self.l1).max(0.0).copysign(g);
+        let free = if hessian > 0.0 { -shrunk / (hessian + self.l2) } else { 0.0 };
+        let step = if self.max_delta_step > 0.0 { self.max_delta_step } else { f32::INFINITY };
+        let weight = free.clamp(-step, step).clamp(lower, upper) + 0.0;
+        Side { hessian, weight, is_free: weight == free && free != 0.0 }
     }
 
-    /// The hessian, the weight and the score.
-    fn side(&self, tally: Tally, units: [f64; 2], [lower, upper]: [f32; 2]) -> (f32, f32, f32) {
-        let [g, h] = [0, 1].map(|i| (f64::from(tally[i] as f32) * units[i]) as f32);
-        let shrunk = (g.abs() - self.l1).max(0.0).copysign(g);
-        let ratio = if h > 0.0 { shrunk / (h + self.l2) } else { 0.0 };
-        let step = if self.max_delta_step > 0.0 { self.max_delta_step } else { f32::INFINITY };
-        let w = (-ratio).clamp(-step, step).clamp(lower, upper) + 0.0;
-        let clipped = -(w * (2.0 * (g + self.l1.copysign(w)) + (h + self.l2) * w));
-        let is_full =
-            self.has_categories || self.max_delta_step > 0.0 || self.monotone.iter().any(|&sign| sign != 0);
-        let free = if is_full && ratio != 0.0 {
-            self.fine_score(tally[0], units[0], shrunk, h + self.l2)
-        } else {
-            shrunk * ratio
-        };
-        (h, w, if w == -ratio { free } else { clipped.min(free) })
+    /// The loss around the parent's weight, rounded as in `shaders/shared/gain.wgsl`.
+    fn loss(&self, tally: Tally, side: &Side, units: [f64; 2], centre: f32) -> f32 {
+        let gradient = (tally[0] as f64 * units[0] + tally[1] as f64 * units[1] * f64::from(centre)) as f32;
+        let l1 = self.l1.copysign(side.weight);
+        let step = -(gradient + (self.l2 * centre + l1)) / (side.hessian + self.l2);
+        let (offset, weight) =
+            if side.is_free { (step, centre + step) } else { (side.weight - centre, side.weight) };
+        offset * (gradient + (gradient + side.hessian * offset)) + weight * (l1 + (l1 + self.l2 * weight))
     }
 
     /// Each way to divide one feature's bins, in the order in which they win ties.
-    fn divisions(
-        &self,
-        bins: &[Tally],
-        categorical: bool,
-        direction: i8,
-        units: [f64; 2],
-    ) -> Vec<(Division, bool)> {
+    fn divisions(&self, bins: &[Tally], categorical: bool, units: [f64; 2]) -> Vec<(Division, bool)> {
         let count = bins.len();
         if !categorical {
-            let mut all: Vec<_> =
-                (1..=count).flat_map(|len| [false, true].map(|left| (Division::First(len), left))).collect();
-            all.extend((direction != 0 && count > 0).then_some((Division::First(0), true)));
-            return all;
+            let upwards = (1..=count).map(|len| (Division::First(len), false));
+            return upwards.chain((0..count).rev().map(|len| (Division::First(len), true))).collect();
         }
         let mut order: Vec<_> = (0..count).collect();
         let sets: Vec<Vec<usize>> = if count < self.max_one_hot as usize {
@@ -163,10 +147,7 @@ impl Rules {
                 .flat_map(|one| [vec![one], (0..count).filter(|&other| other != one).collect()])
                 .collect()
         } else {
-            let weight = |bin: usize| match self.side(bins[bin], units, [f32::MIN, f32::MAX]) {
-                (hessian, ..) if hessian < self.min_child_weight => 0.0,
-                (_, weight, _) => weight,
-            };
+            let weight = |bin: usize| self.side(bins[bin], units, [f32::MIN, f32::MAX]).weight;
             order.sort_by(|&a, &b| weight(a).total_cmp(&weight(b)));
             let sizes = 1..count.min(self.max_category_set as usize);
             sizes
@@ -186,24 +167,38 @@ impl Rules {
         units: [f64; 2],
         bounds: [f32; 2],
     ) -> Option<Choice> {
-        let (parent_score, mut best) = (self.side(total, units, bounds).2, None::<Choice>);
+        let (parent, mut best) = (self.side(total, units, bounds), None::<Choice>);
+        let loss = |tally, side: &Side| self.loss(tally, side, units, parent.weight);
+        let least = (loss(total, &parent).abs() / 2f32.powi(20)).max(1e-6);
         for (feature, bins, categorical) in features {
             let (direction, missing) =
                 (self.monotone.get(feature).copied().unwrap_or(0), minus(total, sum(&bins)));
-            for (division, default_left) in self.divisions(&bins, categorical, direction, units) {
+            let firsts: Vec<_> = [[0; 3]]
+                .iter()
+                .chain(&bins)
+                .scan([0; 3], |before, bin| {
+                    *before = sum([&*before, bin]);
+                    Some(*before)
+                })
+                .collect();
+            for (division, default_left) in self.divisions(&bins, categorical, units) {
                 let left = match &division {
-                    Division::First(len) => sum(bins[..*len].iter().chain(default_left.then_some(&missing))),
+                    Division::First(len) => {
+                        sum([&firsts[*len]].into_iter().chain(default_left.then_some(&missing)))
+                    }
                     Division::AllBut(right) => minus(total, sum(right.iter().map(|&bin| &bins[bin]))),
                 };
                 let tallies = [left, minus(total, left)];
                 let [left, right] = tallies.map(|tally| self.side(tally, units, bounds));
-                let (gain, lighter) = (left.2 + right.2 - parent_score, left.0.min(right.0));
-                let allowed = lighter > 0.0
-                    && lighter >= self.min_child_weight
+                let gain = loss(total, &parent) - (loss(tallies[0], &left) + loss(tallies[1], &right));
+                let (weights, hessians) = ([left.weight, right.weight], [left.hessian, right.hessian]);
+                let allowed = hessians
+                    .iter()
+                    .all(|&hessian| hessian > 0.0 && hessian >= self.min_child_weight)
                     && tallies.iter().all(|tally| tally[2] as u64 >= self.min_child_rows)
-                    && [left.1 >= right.1, true, left.1 <= right.1][(direction + 1) as usize];
-                if allowed && gain > best.as_ref().map_or(self.min_gain, |best| best.gain) {
-                    best = Some(Choice { gain, feature, division, default_left, weights: [left.1, right.1] });
+                    && [weights[0] >= weights[1], true, weights[0] <= weights[1]][(direction + 1) as usize];
+                if allowed && gain >= self.min_gain && gain > best.as_ref().map_or(least, |best| best.gain) {
+                    best = Some(Choice { gain, feature, division, default_left, weights, hessians });
                 }
             }
         }
@@ -220,11 +215,6 @@ impl Rules {
 
     /// The tree for the table's `sample` of rows.
     pub fn grow(&self, table: &Table, cuts: &Cuts, pairs: &[[f32; 2]], sample: Vec<usize>) -> Tree {
-        Self { has_categories: !table.categorical().is_empty(), ..self.clone() }
-            .grow_nodes(table, cuts, pairs, sample)
-    }
-
-    fn grow_nodes(&self, table: &Table, cuts: &Cuts, pairs: &[[f32; 2]], sample: Vec<usize>) -> Tree {
         // The manual's unit: 2^(k + r - 62), with magnitudes below 2^k and at most 2^r rows.
         let units = [0, 1].map(|i| {
             let largest = pairs.iter().map(|pair| pair[i].abs()).fold(f32::MIN_POSITIVE, f32::max);
@@ -245,7 +235,7 @@ impl Rules {
         let add = |nodes: &mut Vec<Node>, rows: Vec<usize>, bounds, path: Vec<usize>, weight: Option<f32>| {
             let total = sum(rows.iter().map(|&row| &tallies[row]));
             let [gradient, hessian] = [0, 1].map(|i| total[i] as f64 * units[i]);
-            let value = weight.unwrap_or(self.side(total, units, bounds).1) * LEARNING_RATE;
+            let value = weight.unwrap_or(self.side(total, units, bounds).weight) * LEARNING_RATE;
             nodes.push(Node { value, gradient, hessian, branch: None });
             let histogram = |feature: usize| {
                 let mut own = vec![[0; 3]; cuts.feature(feature).len()];

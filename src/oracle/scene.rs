@@ -5,7 +5,10 @@ use crate::{
     tree::{Bin, BinLayout, BinMatrix, NodeRange, Split},
 };
 
-use super::mix;
+use super::{
+    growth::{Choice, Division, Rules, Side},
+    mix,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -248,39 +251,21 @@ impl Scene {
         allowed: impl Fn(usize) -> bool,
     ) -> (Split, [f32; 2]) {
         let [l1, l2, min_child_weight, min_gain] = rule;
-        let sum = |bins: std::ops::Range<u32>| {
-            [0, 1].map(|i| bins.clone().map(|bin| histogram[2 * bin as usize + i]).sum::<i64>())
+        let rules = Rules { l1, l2, min_child_weight, min_gain, ..Rules::default() };
+        let tally = |bin: u32| [histogram[2 * bin as usize], histogram[2 * bin as usize + 1], 0];
+        let bins = |feature: usize| (self.cut_ptrs[feature]..self.cut_ptrs[feature + 1]).map(tally).collect();
+        let features = (0..self.features())
+            .filter(|&feature| allowed(feature))
+            .map(|feature| (feature, bins(feature), false));
+        let (total, bounds) = (tally(self.bins()), [f32::MIN, f32::MAX]);
+        let Side { hessian, weight, .. } = rules.side(total, units, bounds);
+        let Some(Choice { gain, feature, division: Division::First(len), default_left, weights, hessians }) =
+            rules.best(features, total, units, bounds)
+        else {
+            return (Split { weight, left_hessian: hessian, ..Split::NONE }, [weight, 0.0]);
         };
-        // The hessian, the score and the weight.
-        let side = |sums: [i64; 2]| {
-            let [g, h] = [0, 1].map(|i| (f64::from(sums[i] as f32) * units[i]) as f32);
-            let shrunk = (g.abs() - l1).max(0.0).copysign(g);
-            let ratio = if h > 0.0 { shrunk / (h + l2) } else { 0.0 };
-            (h, shrunk * ratio, 0.0 - ratio)
-        };
-        let total = sum(self.bins()..self.bins() + 1);
-        let (hessian, score, weight) = side(total);
-        let mut best = (Split { weight, left_hessian: hessian, ..Split::NONE }, [weight, 0.0]);
-        for feature in (0..self.features()).filter(|&feature| allowed(feature)) {
-            let bins = self.cut_ptrs[feature]..self.cut_ptrs[feature + 1];
-            let (present, mut below) = (sum(bins.clone()), [0, 0]);
-            for bin in bins {
-                below = [0, 1].map(|i| below[i] + histogram[2 * bin as usize + i]);
-                for default_left in [false, true] {
-                    let left = [0, 1].map(|i| below[i] + i64::from(default_left) * (total[i] - present[i]));
-                    let (left, right) = (side(left), side([0, 1].map(|i| total[i] - left[i])));
-                    let gain = left.1 + right.1 - score;
-                    let lighter = left.0.min(right.0);
-                    if lighter > 0.0 && lighter >= min_child_weight && gain > best.0.gain.max(min_gain) {
-                        let rule = Split::numeric(feature as u32, bin as i32, default_left);
-                        best = (
-                            Split { gain, weight, left_hessian: left.0, right_hessian: right.0, ..rule },
-                            [left.2, right.2],
-                        );
-                    }
-                }
-            }
-        }
-        best
+        let rule =
+            Split::numeric(feature as u32, (self.cut_ptrs[feature] as usize + len) as i32 - 1, default_left);
+        (Split { gain, weight, left_hessian: hessians[0], right_hessian: hessians[1], ..rule }, weights)
     }
 }

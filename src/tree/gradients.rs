@@ -127,6 +127,12 @@ impl Gradients {
         Ok(())
     }
 
+    /// Sets the finest units for pairs whose magnitudes add up to at most `sums`, over all ranks. Those fit in `f32`.
+    pub(crate) fn set_scale_for_sums(&mut self, sums: [f64; 2]) -> Result<()> {
+        let [gradients, hessians] = sums.map(|sum| (sum as f32).to_bits());
+        self.scale.write(&[gradients, hessians, 1, 0])
+    }
+
     pub(super) fn has_local_scale(&self) -> bool {
         self.is_local
     }
@@ -182,4 +188,10 @@ impl Gradients {
             PAIR_BYTES,
         )
     }
+}
+
+/// A pair in whole units, as `shaders/shared/fixed_point.wgsl` rounds it.
+pub(crate) fn quantise(pair: [f32; 2], units: [f64; 2]) -> [f64; 2] {
+    let [gradient, hessian] = [0, 1].map(|i| (f64::from(pair[i]) / units[i]).round());
+    [gradient, if pair[1] > 0.0 { hessian.max(1.0) } else { hessian }]
 }

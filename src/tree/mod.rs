@@ -42,7 +42,7 @@ mod plan;
 mod predictor;
 mod records;
 mod rows;
-mod search;
+pub(crate) mod search;
 pub(crate) mod walk;
 
 pub use binner::Binner;

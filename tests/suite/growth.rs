@@ -31,7 +31,7 @@ prop_compose! {
     ) -> Rules {
         Rules {
             l1, l2, min_child_weight, min_gain, max_delta_step, min_child_rows, max_one_hot, max_category_set,
-            best_first, max_depth, max_leaves, monotone, interactions, has_categories: false,
+            best_first, max_depth, max_leaves, monotone, interactions,
         }
     }
 }

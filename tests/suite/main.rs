@@ -39,6 +39,7 @@ mod discrete;
 mod dropped;
 mod failures;
 mod float_scenes;
+mod gains;
 mod groups;
 mod growth;
 mod histograms;
@@ -53,6 +54,7 @@ mod mpi;
 mod narrow;
 #[cfg(target_os = "linux")]
 mod networks;
+mod nodes;
 mod numerics;
 #[cfg(target_os = "linux")]
 mod opening;

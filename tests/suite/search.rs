@@ -64,7 +64,7 @@ proptest! {
         (seed, offset) in (any::<u64>(), any::<bool>()),
         bits in [0u32..56, 0u32..56, 0u32..34],
         // The largest gradient and hessian, as powers of two. They set the units.
-        powers in prop_oneof![[-3i32..3, -3i32..3], [-70i32..40, -70i32..60]],
+        powers in prop_oneof![[-3i32..3, -3i32..3], [20i32..26, -3i32..3], [-30i32..40, -70i32..60]],
         // Each option is 0, or about the size of what it is compared with.
         shares in prop::array::uniform4(prop::sample::select(&[0.0, 0.0, 1e-7, 0.5, 1.0, 4.0][..])),
     ) {
@@ -99,7 +99,7 @@ proptest! {
     fn nor_does_it_when_weights_are_clipped(
         (seed, offset) in (any::<u64>(), any::<bool>()),
         bits in [0u32..56, 0u32..56, 0u32..34],
-        powers in prop_oneof![[-3i32..3, -3i32..3], [-40i32..10, -20i32..30]],
+        powers in prop_oneof![[-3i32..3, -3i32..3], [10i32..16, -3i32..3], [-10i32..10, -20i32..30]],
         // `l1`, `l2`, the greatest step and both bounds, as shares of what they are compared with.
         shares in prop::array::uniform5(prop::sample::select(&[0.0, 0.0, 0.05, 0.5, 1.0, 1e3, 1e3][..])),
         monotone in prop::collection::vec(-1i8..=1, FEATURES).prop_filter("one is constrained", |signs| signs != &[0; FEATURES]),

@@ -142,7 +142,7 @@ fn samples_have_the_same_bits_on_any_ranks_and_kernel_shapes() {
     }
 }
 
-fn xgboosts_forest(case: &Case, features: usize, settings: &Settings) -> Result<Forest> {
+pub fn xgboosts_forest(case: &Case, features: usize, settings: &Settings) -> Result<Forest> {
     let words = |name| case.tensor::<u32>(name, None);
     let (left, right) = (case.tensor::<i32>("left", None)?, case.tensor::<i32>("right", None)?);
     let (threshold, default_left) =

@@ -7,6 +7,7 @@ mod segments;
 
 use bytemuck::Pod;
 
+pub(crate) use self::options::LEAST_GAIN;
 use self::{
     categories::Categories,
     segments::{Division, Segment},

@@ -2,12 +2,15 @@
 
 use crate::{Error, Result, tree::kernels::Rule};
 
+/// A gain must be over this, as in XGBoost.
+pub(crate) const LEAST_GAIN: f32 = 1e-6;
+
 /// The regularisation of a [`SplitSearch`](super::SplitSearch). The defaults give XGBoost's default behaviour.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct SplitOptions {
     l1: f32,
-    l2: f32,
+    pub(crate) l2: f32,
     pub(crate) min_child_weight: f32,
     min_gain: f32,
     max_delta_step: f32,
@@ -22,7 +25,7 @@ impl Default for SplitOptions {
             l1: 0.0,
             l2: 1.0,
             min_child_weight: 1.0,
-            min_gain: 1e-6,
+            min_gain: 0.0,
             max_delta_step: 0.0,
             min_child_rows: 0,
             max_one_hot: 4,
@@ -47,8 +50,7 @@ impl SplitOptions {
         Self { min_child_weight, ..self }
     }
 
-    /// Sets the gain that a split must exceed: much like XGBoost's `gamma`, which a split need only
-    /// reach. The default is 1e-6, the least that XGBoost accepts when `gamma` is 0.
+    /// Sets the gain that a split must reach: XGBoost's `gamma`. The default is 0. As there, a gain must also be over 1e-6.
     pub fn min_gain(self, min_gain: f32) -> Self {
         Self { min_gain, ..self }
     }
@@ -99,12 +101,12 @@ impl SplitOptions {
         if self.max_category_set == 0 {
             return Err(Error::invalid("max_category_set is 0, and must be at least 1"));
         }
-        let [l1, l2, min_child_weight, min_gain, step] = named.map(|(_, value)| value.abs().to_bits());
+        let [l1, l2, min_child_weight, _, step] = named.map(|(_, value)| value.abs().to_bits());
         Ok(Rule {
             l1,
             l2,
             min_child_weight,
-            min_gain,
+            min_gain: self.min_gain.next_down().max(LEAST_GAIN).to_bits(),
             max_delta_step: if self.clips() { step } else { f32::INFINITY.to_bits() },
             min_rows_low: self.min_child_rows as u32,
             min_rows_high: (self.min_child_rows >> 32) as u32,

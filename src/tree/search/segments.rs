@@ -8,9 +8,9 @@ use crate::tree::{BinMatrix, plan::MAX_TURNS};
 const MANY_SEGMENTS: u32 = 1 << 16;
 
 /// A thread's loops turn at most this often for each bin of its segment, and this often besides in a round.
-const BIN_TURNS: u64 = 5;
+const BIN_TURNS: u64 = 13;
 const ROUND_TURNS: u64 = 32;
-const MAX_SEGMENT_BINS: u32 = 8192;
+const MAX_SEGMENT_BINS: u32 = 4096;
 
 /// As in `shaders/shared/histogram_entries.wgsl`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
