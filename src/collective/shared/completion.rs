@@ -90,18 +90,18 @@ impl Drop for Promise {
     }
 }
 
-/// Buffers that go back to their [`Receipt`] when this is dropped, however the operation ended.
+/// Buffers that go back to their [`Ticket`] when this is dropped, however the operation ended.
 pub(super) struct Lease<B> {
     buffers: Option<B>,
     home: Arc<Mutex<Option<B>>>,
 }
 
-pub(super) struct Receipt<B>(Arc<Mutex<Option<B>>>);
+pub(super) struct Ticket<B>(Arc<Mutex<Option<B>>>);
 
 impl<B> Lease<B> {
-    pub(super) fn new(buffers: B) -> (Self, Receipt<B>) {
+    pub(super) fn new(buffers: B) -> (Self, Ticket<B>) {
         let home = Arc::new(Mutex::new(None));
-        (Self { buffers: Some(buffers), home: home.clone() }, Receipt(home))
+        (Self { buffers: Some(buffers), home: home.clone() }, Ticket(home))
     }
 
     pub(super) fn buffers(&mut self) -> &mut B {
@@ -115,7 +115,7 @@ impl<B> Drop for Lease<B> {
     }
 }
 
-impl<B> Receipt<B> {
+impl<B> Ticket<B> {
     /// For a call that has finished.
     pub(super) fn redeem(self) -> B {
         lock(&self.0).take().expect("a lease ends before its promise is kept")

@@ -9,7 +9,7 @@ use super::{
     },
     buffers::{Destination, Operator, Source},
     call::{self, Call},
-    completion::{Completion, Lease, Promise, Receipt},
+    completion::{Completion, Lease, Promise, Ticket},
     pending::{Failed, Pending},
     threads::{Inbox, Joined, Threads},
     worker::{Order, Queued},
@@ -180,10 +180,10 @@ impl SharedCommunicator {
         invocation: Invocation,
         call: Call<'a, B>,
         promise: Promise,
-    ) -> (Queued<'a>, Receipt<B>) {
+    ) -> (Queued<'a>, Ticket<B>) {
         self.inbox.abort.clear_last_error();
-        let (lease, receipt) = Lease::new(call.buffers);
-        (Queued::new(invocation, self.host_fold, lease, call.open, promise), receipt)
+        let (lease, ticket) = Lease::new(call.buffers);
+        (Queued::new(invocation, self.host_fold, lease, call.open, promise), ticket)
     }
 
     /// An error in `checked` is this rank's refusal.
@@ -195,8 +195,8 @@ impl SharedCommunicator {
         let (completion, [promise]) = Completion::new();
         let invocation =
             Invocation { checked, ..Invocation::new(&self.group, self.algorithm, call.request.clone()) };
-        let (queued, receipt) = self.queued(invocation, call, promise);
-        Prepared { operations: vec![queued], completion, redeem: Box::new(|| receipt.redeem()) }
+        let (queued, ticket) = self.queued(invocation, call, promise);
+        Prepared { operations: vec![queued], completion, redeem: Box::new(|| ticket.redeem()) }
     }
 
     pub(super) fn prepare_send_recv<'a, S: Source + 'a, D: Destination<Op = S::Op> + 'a>(
