@@ -3,15 +3,12 @@
 
 tools="$PWD/target/tools"
 
-# The last release.
-release=0837483
-
-# Writes the release's files into a folder, in place of what it held. It needs git's history.
+# Writes a commit's files into a folder, in place of what it held. It needs git's history.
 unpack_release() {
     rm -rf "$1"
     mkdir -p "$1"
     # Cargo goes by files' times, so these must not look as old as their commit.
-    git archive "$release" | tar --extract --touch --directory "$1"
+    git archive "$2" | tar --extract --touch --directory "$1"
 }
 
 as_root() {

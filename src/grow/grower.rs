@@ -40,9 +40,8 @@ use crate::{
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 pub struct Grower<R: Ranks = Alone> {
-    /// Each tree starts with one call here, to see that all ranks have called the same grower.
-    ranks: R,
-    /// Its own group, in which no other grower's calls can pair with its own.
+    /// Each tree starts with one call among the given ranks, to see that all have called the same grower. The rest is in
+    /// a group of its own, where no other grower's calls can pair with it.
     link: R::Link,
     options: GrowOptions,
     stepper: Stepper,
@@ -128,7 +127,6 @@ impl<R: Ranks> Grower<R> {
         peers.all_reduce(&mut capacity, ReduceOp::Min)?;
         stepper.set_slots(capacity[1] as usize);
         Ok(Self {
-            ranks: ranks.clone(),
             link: ranks.link(stepper.matrix.gpu())?,
             settled: Settled {
                 first_row: peers.sum_before(matrix.rows() as u64)?,
@@ -170,10 +168,8 @@ impl<R: Ranks> Grower<R> {
         margins: impl Into<ViewMut<'a, f32>>,
     ) -> Result<Tree> {
         let (pairs, margins, matrix) = (pairs.into(), margins.into(), self.stepper.matrix.clone());
-        let (gpu, mut peers) = (matrix.gpu(), R::device(&mut self.link));
-        self.ranks
-            .host()
-            .check_same(&[("which grower this is", format!("{:016x}", peers.host().group_id()))])?;
+        let (gpu, (ranks, mut peers)) = (matrix.gpu(), R::open(&mut self.link));
+        ranks.check_same(&[("which grower this is", format!("{:016x}", peers.host().group_id()))])?;
         let check = || {
             self.options.check(matrix.features())?;
             check_len("the buffer of gradient pairs", pairs.len(), matrix.rows())?;

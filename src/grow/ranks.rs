@@ -15,13 +15,13 @@ pub trait Ranks: Sealed {}
 pub struct Alone;
 
 #[doc(hidden)]
-pub trait Sealed: Clone {
+pub trait Sealed {
     /// What a grower keeps. It is `Send` if these ranks are.
     type Link;
 
-    /// Every rank calls it. The link is to a new group of these ranks.
+    /// Every rank calls it. The link has these ranks, and a new group of them.
     fn link(&self, gpu: &Gpu) -> Result<Self::Link>;
-    fn device(link: &mut Self::Link) -> DevicePeers<'_>;
+    fn open(link: &mut Self::Link) -> (Peers<'_>, DevicePeers<'_>);
     fn host(&self) -> Peers<'_>;
 }
 
@@ -34,8 +34,8 @@ impl Sealed for Alone {
         Ok(())
     }
 
-    fn device((): &mut ()) -> DevicePeers<'_> {
-        DevicePeers::Alone
+    fn open((): &mut ()) -> (Peers<'_>, DevicePeers<'_>) {
+        (Peers::Alone, DevicePeers::Alone)
     }
 
     fn host(&self) -> Peers<'_> {
@@ -46,14 +46,14 @@ impl Sealed for Alone {
 impl Ranks for Communicator {}
 
 impl Sealed for Communicator {
-    type Link = DeviceCommunicator;
+    type Link = (Self, DeviceCommunicator);
 
-    fn link(&self, gpu: &Gpu) -> Result<DeviceCommunicator> {
-        Ok(self.split(0, 0)?.device(gpu))
+    fn link(&self, gpu: &Gpu) -> Result<Self::Link> {
+        Ok((self.clone(), self.split(0, 0)?.device(gpu)))
     }
 
-    fn device(link: &mut DeviceCommunicator) -> DevicePeers<'_> {
-        if link.size() > 1 { DevicePeers::Local(link) } else { DevicePeers::Alone }
+    fn open((ranks, own): &mut Self::Link) -> (Peers<'_>, DevicePeers<'_>) {
+        (ranks.host(), if own.size() > 1 { DevicePeers::Local(own) } else { DevicePeers::Alone })
     }
 
     fn host(&self) -> Peers<'_> {
@@ -64,14 +64,14 @@ impl Sealed for Communicator {
 impl Ranks for SharedCommunicator {}
 
 impl Sealed for SharedCommunicator {
-    type Link = Self;
+    type Link = (Self, Self);
 
-    fn link(&self, _: &Gpu) -> Result<Self> {
-        self.split(0, 0)
+    fn link(&self, _: &Gpu) -> Result<Self::Link> {
+        Ok((self.clone(), self.split(0, 0)?))
     }
 
-    fn device(link: &mut Self) -> DevicePeers<'_> {
-        if link.size() > 1 { DevicePeers::Shared(link) } else { DevicePeers::Alone }
+    fn open((ranks, own): &mut Self::Link) -> (Peers<'_>, DevicePeers<'_>) {
+        (ranks.host(), if own.size() > 1 { DevicePeers::Shared(own) } else { DevicePeers::Alone })
     }
 
     fn host(&self) -> Peers<'_> {

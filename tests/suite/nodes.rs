@@ -119,9 +119,6 @@ impl Comparison<'_> {
                         (own_set, other_set) => own_set == other_set && other.default_left,
                     };
                 *if is_same { &mut counts.same } else { &mut counts.alike } += 1;
-                if !is_same {
-                    eprintln!("ALIKE {place}");
-                }
                 let mean = self.fit(&own_sides[0], bounds).0.midpoint(self.fit(&own_sides[1], bounds).0);
                 let child_bounds =
                     match self.case.tensor::<i32>("monotone", None).unwrap()[own.feature as usize] {
@@ -185,7 +182,7 @@ fn every_node_is_xgboosts_or_a_tie() -> Result<()> {
             values.add(theirs, 0, &all, &mut margins[own]);
         }
         println!("{name}: {counts:?}");
-        assert!(50 * (counts.alike + counts.near_ties) < counts.same, "{name}: {counts:?}");
+        assert!(500 * (counts.alike + counts.near_ties) < counts.same, "{name}: {counts:?}");
     }
     Ok(())
 }

@@ -134,7 +134,7 @@ fn the_faults_of_a_callers_transport_name_the_peer() {
     ] {
         for (collective, count) in [(0, 2048), (4, 1024)] {
             let script = [
-                Ok(greeting(collective, 2)),
+                Ok(greeting(collective, VERSION)),
                 Ok(tagged(&header([collective, 1, 0, count, 0], 0, &[]), 2)),
                 data.clone(),
             ];

@@ -278,9 +278,16 @@ mod tests {
 
     /// What a caller has sent, as its listener is about to read it.
     fn encrypted(frames: &[Vec<u8>], step: usize) -> Framed<Trickle> {
-        let [mut caller, mut listener] = super::super::handshake::tests::ciphers().map(|cipher| {
+        let builder = || snow::Builder::new("Noise_NN_25519_AESGCM_SHA256".parse().unwrap());
+        let (mut ends, mut message) =
+            ([builder().build_initiator(), builder().build_responder()].map(Result::unwrap), [0; 99]);
+        for from in 0..2 {
+            let len = ends[from].write_message(&[], &mut message).unwrap();
+            ends[1 - from].read_message(&message[..len], &mut []).unwrap();
+        }
+        let [mut caller, mut listener] = ends.map(|end| {
             let mut framed = Framed::new(Trickle { bytes: VecDeque::new(), step, stalled: false }, 1 << 20);
-            framed.encrypt_with(cipher);
+            framed.encrypt_with(Cipher::new(end.into_transport_mode().unwrap()));
             framed
         });
         frames.iter().for_each(|frame| caller.send(0, frame).unwrap());

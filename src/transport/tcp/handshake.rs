@@ -182,7 +182,7 @@ impl Dial {
 }
 
 #[cfg(test)]
-pub(super) mod tests {
+mod tests {
     use super::*;
 
     const HELLO: Hello =
@@ -197,16 +197,11 @@ pub(super) mod tests {
         matches!(write_proof(from, b"payload"), Ok(Message::Proof(proof)) if read_proof(by, &proof).is_some())
     }
 
-    /// The caller's and the listener's.
-    pub(in super::super) fn ciphers() -> [Cipher; 2] {
-        let [mut caller, mut listener] = [true, false].map(|is_caller| start("a", &HELLO, 0, is_caller));
-        assert!(is_believed(&mut caller, &mut listener) && is_believed(&mut listener, &mut caller));
-        [caller, listener].map(|noise| Cipher::new(noise.into_transport_mode().unwrap()))
-    }
-
     #[test]
     fn a_proof_holds_only_for_its_token_its_hello_and_its_challenge() {
         let downgraded = Hello { encryption: false, ..HELLO };
+        let [mut caller, mut listener] = [true, false].map(|is_caller| start("a", &HELLO, 0, is_caller));
+        assert!(is_believed(&mut caller, &mut listener) && is_believed(&mut listener, &mut caller));
         for (token, hello, nonce) in [("b", &HELLO, 0), ("a", &downgraded, 0), ("a", &HELLO, 1)] {
             assert!(!is_believed(&mut start("a", &HELLO, 0, true), &mut start(token, hello, nonce, false)));
         }
