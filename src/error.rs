@@ -272,7 +272,11 @@ impl Error {
         [value, expected]: [u64; 2],
         address: Option<&str>,
     ) -> Self {
-        let same = if setting == "wire version" { "release of ringfold" } else { setting };
+        let same = match setting {
+            "wire version" => "release of ringfold",
+            "encryption" => "RINGFOLD_ENCRYPTION, where 1 is on and 0 is off",
+            _ => setting,
+        };
         let mut cure = format!("give every rank the same {same}");
         cure.extend(
             address.map(|address| format!(", or if two jobs meet at {address}, each its own RINGFOLD_ADDR")),

@@ -194,7 +194,7 @@ impl<R: Ranks> Grower<R> {
                 sums,
             )?;
             let tree = draft.finish(&matrix, self.stepper.units)?;
-            match precision::check(peers.host(), &self.stepper, &draft, &tree, self.options.split.l2)? {
+            match precision::check(peers.host(), &self.stepper, &draft, &tree, self.options.split)? {
                 None => break tree,
                 Some(coarse) if sums.is_none() && coarse.sums.iter().all(|&sum| sum <= f32::MAX.into()) => {
                     sums = Some(coarse.sums)

@@ -4,14 +4,19 @@
 //! ordinary rows. A bound rules that out for nearly every tree. The others are checked row by row, on the host. All ranks
 //! judge by the same whole numbers, however the rows are sharded.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{draft::Draft, ranks::Peers, stepper::Stepper};
 use crate::{
     Error, ReduceOp, Result,
-    tree::{Node, Tree, gradients::quantise, search::LEAST_GAIN},
+    tree::{Node, SplitOptions, Tree, gradients::quantise, search::LEAST_GAIN},
 };
 
 /// Rounding may change a leaf's sums by this share of their terms' magnitudes.
 const TOLERANCE: f64 = 1.0 / 16_384.0;
+
+/// Rows that may belong in a leaf of their own need less, since a split has only to be found.
+const SEARCH_TOLERANCE: f64 = 1.0 / 16.0;
 
 /// Or it may cost this much loss, which is far under any gain.
 const NEGLIGIBLE_LOSS: f64 = LEAST_GAIN as f64 / 100.0;
@@ -26,22 +31,46 @@ pub(super) struct TooCoarse {
     pub error: Error,
 }
 
-/// Every rank calls it. `l2` is the option.
+/// What rounding has done to the rows of a leaf. Gradients' magnitudes are in units, and the rest in `PARTS`.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Tally {
+    errors: [u64; 2],
+    magnitude: u64,
+    /// The same for the rows whose hessians are *lost* in the unit, and their true sum. Beside a huge hessian they
+    /// change no weight, but they may have hidden the split that would set them apart.
+    lost_error: u64,
+    lost_magnitude: u64,
+    lost_hessian: u64,
+}
+
+impl Tally {
+    fn add(&mut self, pair: [f32; 2], units: [f64; 2]) {
+        let (fixed, exact) = (quantise(pair, units), [0, 1].map(|i| f64::from(pair[i]) / units[i]));
+        let errors = [0, 1].map(|i| ((fixed[i] - exact[i]).abs() * PARTS).ceil() as u64);
+        self.errors = [0, 1].map(|i| self.errors[i] + errors[i]);
+        self.magnitude += fixed[0].abs() as u64;
+        if (fixed[1] - exact[1]).abs() > SEARCH_TOLERANCE * exact[1].abs() {
+            self.lost_error += errors[1];
+            self.lost_magnitude += exact[0].abs().ceil() as u64;
+            self.lost_hessian += (exact[1] * PARTS) as u64;
+        }
+    }
+}
+
+/// Every rank calls it.
 pub(super) fn check(
     peers: Peers<'_>,
     stepper: &Stepper,
     draft: &Draft<'_>,
     tree: &Tree,
-    l2: f32,
+    options: SplitOptions,
 ) -> Result<Option<TooCoarse>> {
-    let units = stepper.units;
+    let (units, l2, least_hessian) =
+        (stepper.units, f64::from(options.l2), f64::from(options.min_child_weight));
     let weighs = |&(_, node): &(usize, &Node)| node.branch.is_none() && node.hessian > 0.0;
     let leaves = || {
-        tree.nodes
-            .iter()
-            .enumerate()
-            .filter(weighs)
-            .map(|(number, leaf)| (number, leaf, leaf.hessian + f64::from(l2)))
+        tree.nodes.iter().enumerate().filter(weighs).map(|(number, leaf)| (number, leaf, leaf.hessian + l2))
     };
     let negligible = |divisor: f64| (NEGLIGIBLE_LOSS * divisor).sqrt();
     let holds = |[gradient, hessian]: [f64; 2], magnitude: f64, divisor: f64| {
@@ -50,30 +79,30 @@ pub(super) fn check(
 
     let mut most_rows = draft.most_rows();
     peers.all_reduce(&mut most_rows, ReduceOp::Sum)?;
-    if leaves().all(|(number, leaf, divisor)| {
-        holds(units.map(|unit| unit * most_rows[number] as f64), leaf.gradient.abs(), divisor)
-    }) {
+    let is_surely_right = |(number, leaf, divisor): (usize, &Node, f64)| {
+        let errors = units.map(|unit| unit * most_rows[number] as f64);
+        holds(errors, leaf.gradient.abs(), divisor) && errors[1] <= SEARCH_TOLERANCE * (least_hessian + l2)
+    };
+    if leaves().all(is_surely_right) {
         return Ok(None);
     }
 
     let (pairs, sample) = peers.agree(stepper.read_rows(draft, tree))?;
-    // For each node: the errors of both sums, and the gradients' magnitudes.
-    let mut tallies = vec![[0; 3]; tree.nodes.len()];
-    for (row, leaf) in sample {
-        let fixed = quantise(pairs[row], units);
-        let [gradient, hessian] =
-            [0, 1].map(|i| ((fixed[i] - f64::from(pairs[row][i]) / units[i]).abs() * PARTS).ceil());
-        tallies[leaf]
-            .iter_mut()
-            .zip([gradient, hessian, fixed[0].abs()])
-            .for_each(|(sum, term)| *sum += term as u64);
-    }
-    peers.all_reduce(tallies.as_flattened_mut(), ReduceOp::Sum)?;
+    let mut tallies = vec![Tally::default(); tree.nodes.len()];
+    sample.into_iter().for_each(|(row, leaf)| tallies[leaf].add(pairs[row], units));
+    peers.all_reduce(bytemuck::cast_slice_mut(&mut tallies), ReduceOp::Sum)?;
     let is_right = |(number, _, divisor): (usize, &Node, f64)| {
-        let errors = [0, 1].map(|i| tallies[number][i] as f64 / PARTS * units[i]);
-        let magnitude = tallies[number][2] as f64 * units[0] + errors[0];
-        holds(errors, magnitude, divisor)
-            || errors[0] + magnitude * errors[1] / divisor <= negligible(divisor)
+        let tally = tallies[number];
+        let errors = [0, 1].map(|i| tally.errors[i] as f64 / PARTS * units[i]);
+        let magnitude = tally.magnitude as f64 * units[0] + errors[0];
+        let [lost_error, lost_hessian] =
+            [tally.lost_error, tally.lost_hessian].map(|sum| sum as f64 / PARTS * units[1]);
+        let lost_divisor = lost_hessian.max(least_hessian) + l2;
+        let hides_no_split = lost_error <= SEARCH_TOLERANCE * lost_divisor
+            || tally.lost_magnitude as f64 * units[0] <= negligible(lost_divisor);
+        hides_no_split
+            && (holds(errors, magnitude, divisor)
+                || errors[0] + magnitude * errors[1] / divisor <= negligible(divisor))
     };
     if leaves().all(is_right) { Ok(None) } else { survey(peers, &pairs, units).map(Some) }
 }
@@ -95,7 +124,7 @@ fn survey(peers: Peers<'_>, pairs: &[[f32; 2]], units: [f64; 2]) -> Result<TooCo
         sums: [0, 1].map(|i| sums[i] as f64 * units[i]),
         error: Error::invalid(format!(
             "gradients have magnitudes {gradients} and hessians {hessians}, and 64-bit sums cannot hold that range: a leaf's rows \
-             must be at least about 1e-14 of all rows together; clip the largest labels or weights"
+             must be at least about 1e-14 of all rows together; clip the largest labels or weights, or raise `l2` or `min_child_weight`"
         )),
     })
 }

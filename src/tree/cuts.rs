@@ -91,6 +91,10 @@ impl Cuts {
     /// [`Error::BadCuts`], also past 65,536 categories in a feature; [`Error::CutsDecrease`];
     /// [`Error::LengthMismatch`].
     pub fn new(cut_ptrs: &[u32], values: &[f32], categorical: &[usize]) -> Result<Self> {
+        Self::checked(cut_ptrs, values, categorical).inspect_err(crate::last_error::note)
+    }
+
+    fn checked(cut_ptrs: &[u32], values: &[f32], categorical: &[usize]) -> Result<Self> {
         check_cut_ptrs(cut_ptrs)?;
         let features = cut_ptrs.len() - 1;
         check_len("the list of cuts", values.len(), cut_ptrs[features] as usize)?;

@@ -1,7 +1,7 @@
 //! Trees as plain data.
 
 use super::{cuts::is_category, floats::MAX_FEATURES};
-use crate::{Error, Result, error::check_limit};
+use crate::{Error, Result, error::check_limit, last_error};
 
 /// A thread walks a whole tree, and must stay within `MAX_TURNS`.
 pub(crate) const MAX_DEPTH: u32 = 1024;
@@ -179,9 +179,10 @@ impl Forest {
     pub fn push(&mut self, tree: Tree, class: usize) -> Result<()> {
         if class >= self.base_margins.len() {
             let classes = self.base_margins.len();
-            return Err(Error::invalid(format!("class {class} is not among the forest's {classes}")));
+            return Err(Error::invalid(format!("class {class} is not among the forest's {classes}")))
+                .inspect_err(last_error::note);
         }
-        tree.check(self.trees.len(), self.features)?;
+        tree.check(self.trees.len(), self.features).inspect_err(last_error::note)?;
         self.trees.push(tree);
         self.classes.push(class);
         Ok(())

@@ -121,6 +121,10 @@ fn an_outlier_leaves_the_other_rows_right_or_names_the_range() -> Result<()> {
         assert!((margin + 0.33 * 100_000.0 / 100_001.0).abs() < 2e-5, "{outlier:?}: {margin}");
     }
     assert_error!(with([-1e19, 1e25]), Error::InvalidArgument { reason, .. } if reason.contains("hessians from 1e0 to 1e25"));
+    // These would hide the split, and leave a root whose own weight is right.
+    for hessian in [1e22, 1e25, 1e30, 1e38] {
+        assert_error!(with([1.0, hessian]), Error::InvalidArgument { reason, .. } if reason.contains("that range"));
+    }
     assert_error!(with([-1e18, 1.0]), Error::InvalidArgument { reason, .. } if reason.contains("from 1.1e0 to 1e18"));
     Ok(())
 }
