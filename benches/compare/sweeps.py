@@ -27,7 +27,8 @@ def settings(binary: object, device: list[str]) -> list[Setting]:
 
 
 def is_used(setting: Setting, values: dict[str, int]) -> bool:
-    """Of the two ways to sum a histogram, only the chosen one is worth tuning. A watchdog's bound is not for speed."""
+    """Of the two ways to sum a histogram, only the chosen one is worth tuning."""
+    # A watchdog's bound is not for speed.
     if setting.name == "dispatch_cost":
         return False
     if setting.scope != "histogram" or setting.name == "slices":

@@ -110,7 +110,7 @@ fn dense(gpu: &Gpu, cuts: &[u32], bins: &[u8]) -> BinMatrix {
 }
 
 #[test]
-fn ties_go_to_the_lowest_feature_then_bin_then_missing_right() {
+fn ties_go_as_in_xgboost() {
     // Feature 0 is all missing and feature 1 constant. Features 2 and 3 split alike, at any bin up to 38.
     let matrix = dense(gpu(), &[0, 2, 4, 44, 84], &[255, 1, 0, 0, 255, 1, 39, 39, 255, 1, 255, 255]);
     let (_, split) = root(gpu(), &matrix, &[[4.0, 1.0], [-4.0, 1.0], [0.0, 0.0]], true).unwrap();
@@ -119,7 +119,7 @@ fn ties_go_to_the_lowest_feature_then_bin_then_missing_right() {
         Split { gain: 16.0, left_hessian: 1.0, right_hessian: 1.0, ..Split::numeric(2, 4, false) }
     );
     let (_, split) = root(gpu(), &matrix, &[[4.0, 1.0], [-4.0, 1.0], [1.0, 1.0]], true).unwrap();
-    assert_eq!((split.feature, split.split_cond, split.default_left()), (2, 4, true));
+    assert_eq!((split.feature, split.split_cond, split.default_left()), (2, 42, true));
     let (sums, split) = root(gpu(), &matrix, &[[0.0; 2]; 3], true).unwrap();
     assert!(split.is_none() && split.weight == 0.0 && sums.iter().all(|&sum| sum == 0.0));
 }

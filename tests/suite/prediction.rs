@@ -24,7 +24,7 @@ fn random_tree(cuts: &Cuts, splits: usize, chain: bool, seed: u64) -> Tree {
             (if chain { leaves.len() - 1 } else { below(leaves.len()) }, below(cuts.features()));
         let (own, first) = (cuts.feature(feature), nodes.len() as u32);
         nodes[leaves.swap_remove(place)] = if cuts.is_categorical(feature) {
-            let right = own.iter().rev().filter(|_| below(3) == 0).map(|&cut| cut as u32).chain([5]);
+            let right = own.iter().rev().filter(|_| below(3) == 0).chain(own.first()).map(|&cut| cut as u32);
             Node::categorical(feature as u32, right.collect(), true, [first + 1, first])
         } else {
             let threshold = own.get(below(own.len() + 1)).copied().unwrap_or(f32::NEG_INFINITY);

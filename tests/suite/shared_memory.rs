@@ -29,6 +29,8 @@ fn count<const N: usize>(mut commands: [Command; N]) -> [(String, String); N] {
     let (address, mut ranks) = (loopback(), 0..);
     let started = commands.each_mut().map(|command| {
         as_rank(command, &address, ranks.next().unwrap(), N).env("RUST_LOG", "ringfold=info");
+        // Some of these ranks have different users.
+        command.env("RINGFOLD_TOKEN", "one secret");
         Process::spawn(command.stderr(Stdio::piped()), "count shared links")
     });
     started.map(|mut rank| {

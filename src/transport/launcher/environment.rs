@@ -1,6 +1,6 @@
 //! Variables, and errors that name them.
 
-use std::{str::FromStr, time::Duration};
+use std::{env::var_os, ffi::OsString, str::FromStr, sync::OnceLock, time::Duration};
 
 use crate::{Error, Result};
 
@@ -8,8 +8,12 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub(crate) struct Environment<'a>(pub &'a dyn Fn(&str) -> Option<String>);
 
+/// Open MPI overwrites PMIx's variables when it starts a world of one, so those are as they were before that.
 pub(crate) fn process_environment(name: &str) -> Option<String> {
-    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+    static PMIX: OnceLock<[(&str, Option<OsString>); 2]> = OnceLock::new();
+    let pmix = PMIX.get_or_init(|| ["PMIX_RANK", "PMIX_NAMESPACE"].map(|name| (name, var_os(name))));
+    let value = pmix.iter().find(|known| known.0 == name).map_or_else(|| var_os(name), |known| known.1.clone());
+    value.map(|value| value.to_string_lossy().into_owned())
 }
 
 pub(super) fn problem(variable: &'static str, problem: String) -> Error {

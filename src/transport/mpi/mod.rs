@@ -63,12 +63,14 @@ pub(crate) struct MpiTransport {
 impl MpiTransport {
     /// Joins `MPI_COMM_WORLD`, starting MPI if the application has not.
     pub(crate) fn world(timeout: Duration, segment: Option<usize>) -> Result<Self> {
+        let environment = Environment(&process_environment);
+        // The first reading must come before MPI starts.
+        let own_local_rank = environment.own_local_rank();
         STARTED_HERE.fetch_or(calls::initialize()?, SeqCst);
         let mut world = Self::adopt(&SimpleCommunicator::world(), timeout, segment)?;
-        let environment = Environment(&process_environment);
         launch::check_world(environment, world.size())?;
         if world.size() == 1 {
-            world.local_rank = environment.own_local_rank()?.unwrap_or(0);
+            world.local_rank = own_local_rank?.unwrap_or(0);
         }
         Ok(world)
     }

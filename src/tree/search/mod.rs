@@ -33,20 +33,16 @@ const SPLIT_COST: u64 = 8;
 
 /// Finds each node's best feature, bin and default direction, with the same bits on every driver.
 ///
-/// With sums `G` and `H` rounded to `f32`, and `T` being `G` shrunk by `l1`, a node's weight is
-/// `-T / (H + l2)` and its score `T * (T / (H + l2))`; both are 0 unless `H` is positive. A split's
-/// gain is its children's scores less its own, and both children need a positive `H`. A sum, weight
-/// or gain that overflows `f32` is a fault. Ties go to the lowest feature, then the lowest bin, then
-/// missing values right.
+/// With sums `G` and `H`, and `T` being `G` shrunk by `l1`, a node's weight is `-T / (H + l2)` and its score `T² / (H + l2)`;
+/// both are 0 unless `H` is positive. A split's gain is its children's scores less its own, and both children need a
+/// positive `H`. A sum, weight or gain that overflows `f32` is a fault. Ties go as in XGBoost: to the lowest feature, then to
+/// missing values on the right with the lowest bin, and then to missing values on the left with the highest.
 ///
-/// A weight is then clipped to `max_delta_step`, and to the node's bounds. If that changes it to `w`,
-/// the score is `-w * (2 * (G + l1 * sign(w)) + (H + l2) * w)`, and never more than it was.
+/// A weight is clipped to `max_delta_step`, and to the node's bounds. If that changes it to `w`,
+/// the score is `-w * (2 * (G + l1 * sign(w)) + (H + l2) * w)`.
 ///
 /// If the matrix's [cuts](BinMatrix::with_cuts) have categorical features, a split on one sends a set
 /// of categories right: see [`SplitOptions::max_one_hot`]. Missing values always go left there.
-///
-/// With categories, `max_delta_step` or bounds, a score is rounded as XGBoost's is: `T² / (H + l2)`,
-/// where `T` keeps the leading 32 bits of `G` if `l1` is 0.
 ///
 /// ```
 /// use ringfold::{Gpu, tree::*};
