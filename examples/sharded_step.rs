@@ -26,7 +26,7 @@ fn gradient(rank: usize, index: usize) -> f32 {
 fn step(comm: &Communicator) -> Result<Vec<f32>> {
     let gpu = Gpu::for_local_rank(comm.local_rank())?;
     let (group, same_shard) = (comm.group(1, 2)?, comm.group(2, 2)?);
-    let (mut within, mut across) = (group.device(&gpu), same_shard.device(&gpu));
+    let (within, across) = (group.device(&gpu), same_shard.device(&gpu));
     let layout = ShardLayout::new::<f32>(LEN, group.size())?;
     let shard_of = |value: &dyn Fn(usize) -> f32| {
         let mut shard: Vec<_> = layout.range(group.rank()).map(value).collect();

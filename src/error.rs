@@ -293,6 +293,16 @@ impl Error {
         }
     }
 
+    pub(crate) fn panicked(rank: usize, payload: &(dyn std::any::Any + Send)) -> Self {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::PeerFailed { rank, reason: format!("it panicked: {}", message.unwrap_or("no message")) }
+    }
+
+    pub(crate) fn nested_call() -> Self {
+        Self::invalid("a collective was called from inside another")
+    }
+
     pub(crate) fn timeout(waiting_for: impl Into<String>, after: Duration) -> Self {
         Self::Timeout { waiting_for: waiting_for.into(), after, detail: String::new() }
     }

@@ -37,8 +37,8 @@ mod zero_copy_tests;
 
 pub use bytemuck;
 pub use collective::{
-    AbortHandle, Communicator, Destination, DeviceCommunicator, Failed, Job, Pending, Resizable,
-    SharedCommunicator, Source, join, join_shared, local_ranks, run_threads,
+    AbortHandle, Caller, Communicator, Destination, DeviceCommunicator, Failed, Job, OwnThread, Pending,
+    Poller, Resizable, SharedCommunicator, Source, join, join_shared, local_ranks, run_threads,
 };
 pub use element::{Element, ElementType};
 pub use engine::ShardLayout;

@@ -90,7 +90,7 @@ fn all_reduce(criterion: &mut Criterion) {
     let on_devices = |bencher: &mut Bencher<'_>, tensors: usize, bytes: usize, fused: bool| {
         on_two_ranks(bencher, |comm| {
             let gpu = &gpus[comm.rank()];
-            let (mut device, mut all) = (
+            let (device, mut all) = (
                 comm.device(gpu),
                 (0..tensors).map(|_| gpu.zeros(bytes / 8)).collect::<Result<Vec<DeviceBuffer<i64>>>>()?,
             );

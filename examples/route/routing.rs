@@ -27,7 +27,7 @@ pub fn route(comm: &Communicator, gpu: &Gpu, case: &Case, forest: &Forest, stabl
 
     let matrix = case.upload(gpu, case.shard(comm))?;
     let mut partitioner = if stable { Partitioner::stable(&matrix) } else { Partitioner::atomic(&matrix) };
-    let (mut device, mut leaves, mut rows) =
+    let (device, mut leaves, mut rows) =
         (comm.device(gpu), Leaves::new(gpu), RowSet::new(gpu, matrix.rows())?);
     let (mut own_leaves, mut all_leaves) = (gpu.zeros::<u32>(matrix.rows())?, gpu.zeros(0)?);
     let (mut leaf, mut node_rows) = (Vec::new(), Vec::new());

@@ -1,32 +1,26 @@
 //! A rank's handle on a group of ranks: who is in it, and its subgroups.
 
-use std::{
-    cell::{Cell, RefCell},
-    fmt,
-    ops::Deref,
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    rc::Rc,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, time::Duration};
 
 use super::{
     abort::AbortHandle,
-    driver::{Driver, Running, panicked},
+    call::Call,
+    caller::Caller,
+    driver::{Driver, Poller},
 };
 use crate::{
     Algorithm, Error, Result,
-    engine::{Arguments, Engine, Group, HostArguments, Invocation, Operation, Outcome, Request, Settings},
-    last_error,
+    engine::{Engine, Group, Outcome, Request, Scope, Settings},
     transport::TaggedTransport,
 };
 
-/// One rank's way to talk to a group of ranks, with the collectives over host memory.
+/// One rank's way to talk to a group of ranks.
 ///
-/// Every rank of the group makes the same calls in the same order. A call returns when this rank's
-/// part is done. Clones, groups and device communicators share the rank's connections, and the rank
-/// leaves the job when the last of them is dropped. They are not `Send`, because MPI's are not: join the
-/// job on the thread that will make the calls, or use a [`SharedCommunicator`](crate::SharedCommunicator).
+/// Every rank of the group makes the same calls in the same order. A call returns when this rank's part is done. Clones
+/// and groups share the rank's connections, and the rank leaves the job when the last of them is dropped.
+///
+/// `M` says who polls the calls. By default it is their [`Caller`], and the handle is not `Send`, because MPI's are not.
+/// A [`SharedCommunicator`](crate::SharedCommunicator) has a thread for that.
 ///
 /// ```
 /// use ringfold::ReduceOp;
@@ -40,6 +34,11 @@ use crate::{
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 ///
+/// A call's [buffers](crate::Source) are in host memory or on a device, and ranks may differ in that. On a device, sources
+/// need the usage `COPY_SRC` and destinations `COPY_DST`. Such a call sees the work that was submitted before it, and work
+/// submitted after it sees its result. Where only the root passes a buffer, the default handle takes a slice, so that the
+/// others' `None` needs no type; for a device buffer there, use [`device`](Self::device).
+///
 /// # Errors
 ///
 /// Every collective can fail in two ways.
@@ -51,189 +50,117 @@ use crate::{
 ///   [`Error::PeerLeft`], [`Error::Timeout`], [`Error::Aborted`] or a failed device. The destination
 ///   then holds anything, a separate source is intact, and later calls give [`Error::Closed`].
 #[derive(Clone)]
-pub struct Communicator {
-    pub(super) rank: RankHandle,
-    pub(super) group: Arc<Group>,
-    pub(super) algorithm: Option<Algorithm>,
-}
-
-pub(super) struct Rank {
-    /// It is borrowed for the whole of a call.
-    pub driver: RefCell<Driver>,
-    abort: AbortHandle,
-    local_rank: usize,
-    /// Whether its runner catches a panic, and so can tell the others the message.
-    pub is_supervised: Cell<bool>,
-}
-
-/// A panic that drops any of these ends the job, since a clone that outlives it would leave the others waiting.
-#[derive(Clone)]
-pub(super) struct RankHandle(Rc<Rank>);
-
-impl Deref for RankHandle {
-    type Target = Rank;
-
-    fn deref(&self) -> &Rank {
-        &self.0
-    }
-}
-
-impl Drop for RankHandle {
-    fn drop(&mut self) {
-        if std::thread::panicking()
-            && !self.is_supervised.get()
-            && let Ok(mut driver) = self.driver.try_borrow_mut()
-        {
-            driver.fail(&Error::other("it panicked"));
-        }
-    }
+pub struct Communicator<M = Caller> {
+    pub(super) scope: Scope,
+    pub(super) local_rank: usize,
+    pub(super) poller: M,
 }
 
 impl Communicator {
     pub(super) fn new(transport: Box<dyn TaggedTransport>, settings: Settings, timeout: Duration) -> Self {
-        let (group, local_rank) = (Group::world(transport.rank(), transport.size()), transport.local_rank());
-        let abort = AbortHandle::new();
-        let driver = RefCell::new(Driver::new(Engine::new(transport, settings), timeout, abort.clone()));
-        let rank = RankHandle(Rc::new(Rank { driver, abort, local_rank, is_supervised: Cell::new(false) }));
-        Self { rank, group: Arc::new(group), algorithm: None }
+        Self {
+            scope: Scope::new(Group::world(transport.rank(), transport.size()).into()),
+            local_rank: transport.local_rank(),
+            poller: Caller::new(Driver::new(Engine::new(transport, settings), timeout)),
+        }
     }
+}
 
+#[expect(clippy::missing_errors_doc, reason = "the type's docs give the errors of every collective")]
+impl<M: Poller> Communicator<M> {
     /// This rank's number in the group.
     pub fn rank(&self) -> usize {
-        self.group.rank
+        self.scope.group.rank
     }
 
     /// The number of ranks in the group.
     pub fn size(&self) -> usize {
-        self.group.members.len()
+        self.scope.group.size()
     }
 
     /// This rank's number among the job's ranks on its machine, for [`Gpu::for_local_rank`](crate::Gpu::for_local_rank).
     pub fn local_rank(&self) -> usize {
-        self.rank.local_rank
+        self.local_rank
     }
 
     /// The same group, reducing with `algorithm`. Without this, ringfold chooses; see [`Algorithm`].
     #[must_use]
     pub fn with_algorithm(&self, algorithm: Algorithm) -> Self {
-        Self { algorithm: Some(algorithm), ..self.clone() }
+        self.with_scope(Scope { algorithm: Some(algorithm), ..self.scope.clone() })
+    }
+
+    /// The same group, in which the CPU folds device buffers or, as by default, WGSL does. The CPU is faster on software
+    /// adapters, whose buffers it maps directly. It has the built-in operators only, and no other thread may use a call's
+    /// buffers meanwhile. Its waits for the device keep the [`Gpu`](crate::Gpu)'s timeout, cannot be aborted, and hold up
+    /// the rank's other calls.
+    #[must_use]
+    pub fn fold_on_host(&self, host_fold: bool) -> Self {
+        self.with_scope(Scope { host_fold, ..self.scope.clone() })
     }
 
     /// A handle with which another thread can cancel this rank's calls.
     pub fn abort_handle(&self) -> AbortHandle {
-        self.rank.abort.clone()
+        self.poller.abort_handle().clone()
     }
 
     /// Whether this rank has met a failure that ends the job. After a bad argument, it has not.
     pub fn is_closed(&self) -> bool {
-        self.rank.driver.try_borrow().is_ok_and(|driver| driver.engine().is_err())
-    }
-
-    /// A barrier at which any rank's error becomes an error on every rank. The job goes on.
-    pub(crate) fn agree(&self, outcome: Result<()>) -> Result<()> {
-        let invocation = Invocation { checked: outcome, ..self.invocation(Request::Barrier) };
-        self.drive([(invocation, Box::new(HostArguments::none()))]).map(drop)
-    }
-
-    pub(crate) fn group_id(&self) -> u64 {
-        self.group.id
-    }
-
-    /// A member's rank in the whole job.
-    pub(crate) fn job_rank(&self, member: usize) -> usize {
-        self.group.members[member]
+        self.poller.is_closed()
     }
 
     /// Returns once every rank has entered.
-    ///
-    /// # Errors
-    /// See [`Communicator`].
     pub fn barrier(&self) -> Result<()> {
         self.agree(Ok(()))
     }
 
     /// Cuts the ranks into groups of `size` whose members are `stride` apart, and returns this
     /// rank's. Among 4 ranks, `group(1, 2)` gives {0, 1} and {2, 3}, and `group(2, 2)` gives {0, 2}
-    /// and {1, 3}. Every rank calls it.
-    ///
-    /// # Errors
-    /// [`Error::InvalidGrouping`] unless both are positive and their product divides the number of
-    /// ranks. See also [`Communicator`].
+    /// and {1, 3}. Every rank calls it, and the product of the two must divide the number of ranks.
     pub fn group(&self, stride: usize, size: usize) -> Result<Self> {
-        self.subgroup(Request::Group { stride, size })
+        Ok(self.subgroup(self.run(self.scope.without_data(Request::Group { stride, size }, Ok(())))?))
     }
 
     /// Returns the group of the ranks that pass the same `color`, ordered by `key` and then by rank.
     /// Every rank calls it.
-    ///
-    /// # Errors
-    /// See [`Communicator`].
     pub fn split(&self, color: usize, key: usize) -> Result<Self> {
-        self.subgroup(Request::Split { color, key })
+        Ok(self.subgroup(self.run(self.scope.without_data(Request::Split { color, key }, Ok(())))?))
     }
 
-    fn subgroup(&self, request: Request) -> Result<Self> {
-        let outcome = self.call(request, Box::new(HostArguments::none()))?;
-        Ok(Self { group: outcome.into_group(), ..self.clone() })
+    /// A barrier at which any rank's error becomes an error on every rank. The job goes on.
+    pub(crate) fn agree(&self, checked: Result<()>) -> Result<()> {
+        self.run(self.scope.without_data(Request::Barrier, checked)).map(drop)
     }
 
     /// Ends the job for everyone.
     pub(crate) fn fail(&self, error: &Error) {
-        if let Ok(mut driver) = self.rank.driver.try_borrow_mut() {
-            driver.fail(error);
-        }
+        self.poller.fail(error);
     }
 
-    fn invocation(&self, request: Request) -> Invocation {
-        Invocation::new(&self.group, self.algorithm, request)
+    pub(crate) fn group_id(&self) -> u64 {
+        self.scope.group.id
     }
 
-    pub(super) fn call(&self, request: Request, arguments: Box<dyn Arguments + '_>) -> Result<Outcome> {
-        self.drive([(self.invocation(request), arguments)])
+    /// A member's rank in the whole job.
+    pub(crate) fn job_rank(&self, member: usize) -> usize {
+        self.scope.group.members[member]
     }
 
-    /// Sends and receives at once. An error in `checked` is this rank's refusal of both.
-    pub(super) fn call_both<'a>(
-        &self,
-        (to, sent): (usize, Box<dyn Arguments + 'a>),
-        (from, received): (usize, Box<dyn Arguments + 'a>),
-        checked: Result<()>,
-    ) -> Result<()> {
-        let [send, recv] = Invocation::send_recv(&self.group, to, from, checked);
-        self.drive([(send, sent), (recv, received)]).map(drop)
+    pub(super) fn run<T>(&self, call: Call<'_, T>) -> Result<Outcome> {
+        self.poller.run(call.invocations)
     }
 
-    /// Runs the operations of one call to their end, and returns the first refusal or else the last outcome.
-    fn drive<const N: usize>(&self, parts: [(Invocation, Box<dyn Arguments + '_>); N]) -> Result<Outcome> {
-        let mut driver = (self.rank.driver.try_borrow_mut())
-            .map_err(|_| Error::invalid("a collective was called from inside another"))?;
-        last_error::clear();
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let engine = driver.begin_call()?;
-            let mut calls = parts.map(|(invocation, arguments)| {
-                Running::new(Operation::new(&engine, invocation, N == 1, arguments), ())
-            });
-            while !calls.iter().all(Running::is_over) {
-                driver.step(&mut calls)?;
-            }
-            let outcomes = calls.into_iter().filter_map(|call| call.end().0);
-            Ok(outcomes.fold(Ok(Outcome::default()), Result::and))
-        }));
-        match outcome {
-            Ok(outcome) => outcome.inspect_err(|error| driver.fail(error))?,
-            Err(payload) => {
-                driver.fail(&panicked(self.group.job_rank(), &*payload));
-                resume_unwind(payload)
-            }
-        }
+    pub(super) fn subgroup(&self, outcome: Outcome) -> Self {
+        self.with_scope(Scope { group: outcome.into_group(), ..self.scope.clone() })
+    }
+
+    pub(super) fn with_scope(&self, scope: Scope) -> Self {
+        Self { scope, local_rank: self.local_rank, poller: self.poller.clone() }
     }
 }
 
-impl fmt::Debug for Communicator {
+impl<M> fmt::Debug for Communicator<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Communicator")
-            .field("rank", &self.rank())
-            .field("members", &self.group.members)
-            .finish_non_exhaustive()
+        let Group { rank, members, .. } = &*self.scope.group;
+        f.debug_struct("Communicator").field("rank", rank).field("members", members).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,6 @@
 //! Polls a rank's operations. The clock, the sleeping and the ending of a job are all here.
 
 use std::{
-    any::Any,
     rc::Rc,
     task::{Poll, Waker},
     time::{Duration, Instant},
@@ -10,7 +9,7 @@ use std::{
 use super::{abort::AbortHandle, roll_call::RollCall};
 use crate::{
     Error, Result,
-    engine::{Context, Engine, Operation, Outcome},
+    engine::{Context, Engine, Invocation, Operation, Outcome},
     transport::brief,
 };
 
@@ -33,6 +32,20 @@ const GRACE: Duration = Duration::from_millis(100);
 
 /// Polling this many calls takes about as long as yielding the core once.
 const CALLS_PER_YIELD: usize = 16;
+
+/// Who polls a [`Communicator`](crate::Communicator)'s calls: their [`Caller`](crate::Caller), or the rank's
+/// [`OwnThread`](crate::OwnThread). This trait is sealed.
+#[expect(private_bounds, reason = "that seals it")]
+pub trait Poller: Polls {}
+
+pub(super) trait Polls: Clone {
+    /// Runs the invocations of one call to their end, and returns the first refusal or else the last outcome.
+    fn run(&self, invocations: Vec<Invocation<'_>>) -> Result<Outcome>;
+    /// Ends the job for everyone.
+    fn fail(&self, error: &Error);
+    fn is_closed(&self) -> bool;
+    fn abort_handle(&self) -> &AbortHandle;
+}
 
 /// An operation and its deadline. `owner` is dropped after the operation.
 pub(super) struct Running<'a, O = ()> {
@@ -88,29 +101,32 @@ struct Wait {
 pub(super) struct Driver {
     /// Or the failure that ended the job.
     engine: Result<Rc<Engine>>,
-    rank: usize,
+    pub rank: usize,
     timeout: Duration,
-    abort: AbortHandle,
+    pub abort: AbortHandle,
     wait: Option<Wait>,
-    /// The transport's count of progress, and when it was last asked for news.
+    /// The transport's count of progress, and when stalled calls last looked at that and at the roll call.
     progress: u64,
     looked: Instant,
+    /// When a new call last asked the transport for news. New calls must not keep stalled ones from looking.
+    asked: Instant,
     roll_call: RollCall,
     longest_sleep: Duration,
     longest_device_wait: Duration,
 }
 
 impl Driver {
-    pub(super) fn new(engine: Rc<Engine>, timeout: Duration, abort: AbortHandle) -> Self {
+    pub(super) fn new(engine: Rc<Engine>, timeout: Duration) -> Self {
         let rank = engine.links().transport.rank();
         Self {
             engine: Ok(engine),
             rank,
             timeout,
-            abort,
+            abort: AbortHandle::new(),
             wait: None,
             progress: 0,
             looked: Instant::now(),
+            asked: Instant::now(),
             roll_call: RollCall::default(),
             longest_sleep: SLICE,
             longest_device_wait: SLICE,
@@ -147,8 +163,8 @@ impl Driver {
     /// then. No grace is due here: nobody can have finished a call that this rank has not begun.
     pub(super) fn begin_call(&mut self) -> Result<Rc<Engine>> {
         let engine = self.engine()?;
-        if self.looked.elapsed() >= SLICE {
-            self.looked = Instant::now();
+        if self.asked.elapsed() >= SLICE {
+            self.asked = Instant::now();
             engine.links().transport.wait(Duration::ZERO)?;
         }
         self.abort.check().map(|()| engine)
@@ -291,11 +307,4 @@ impl Drop for Driver {
             engine.links().transport.leave_after(brief(&cause));
         }
     }
-}
-
-/// The failure of a rank that panicked with `payload`.
-pub(super) fn panicked(rank: usize, payload: &(dyn Any + Send)) -> Error {
-    let message =
-        payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-    Error::PeerFailed { rank, reason: format!("it panicked: {}", message.unwrap_or("no message")) }
 }

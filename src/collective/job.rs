@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{communicator::Communicator, driver::panicked, shared::SharedCommunicator};
+use super::{communicator::Communicator, shared::SharedCommunicator};
 #[cfg(feature = "mpi")]
 use crate::transport::{
     launcher::Kind,
@@ -150,9 +150,9 @@ impl Job {
         let (checked, hub) = (self.check()?.for_threads(), Hub::new(ranks));
         let run = |rank| {
             let comm = checked.communicator(hub.join(rank));
-            comm.rank.is_supervised.set(true);
+            comm.poller.0.is_supervised.set(true);
             let outcome = catch_unwind(AssertUnwindSafe(|| rank_main(&comm)))
-                .unwrap_or_else(|payload| Err(panicked(rank, &*payload)));
+                .unwrap_or_else(|payload| Err(Error::panicked(rank, &*payload)));
             outcome.inspect_err(|error| comm.fail(error))
         };
         let outcomes: Vec<_> = thread::scope(|scope| {
@@ -170,7 +170,7 @@ impl Job {
                     thread
                         .map_err(Error::other)?
                         .join()
-                        .unwrap_or_else(|payload| Err(panicked(rank, &*payload)))
+                        .unwrap_or_else(|payload| Err(Error::panicked(rank, &*payload)))
                 })
                 .collect()
         });

@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{
+    device_memory::StagingPool,
     group::Group,
     header::Headers,
     links::{Lane, Links},
@@ -38,12 +39,18 @@ pub(super) struct Buffers {
 pub(crate) struct Engine {
     links: RefCell<Links>,
     pub(super) settings: Settings,
+    pub(super) staging: StagingPool,
     spare: RefCell<Vec<Buffers>>,
 }
 
 impl Engine {
     pub(crate) fn new(transport: Box<dyn TaggedTransport>, settings: Settings) -> Rc<Self> {
-        Rc::new(Self { links: RefCell::new(Links::new(transport)), settings, spare: RefCell::default() })
+        Rc::new(Self {
+            links: RefCell::new(Links::new(transport)),
+            settings,
+            staging: StagingPool::default(),
+            spare: RefCell::default(),
+        })
     }
 
     pub(crate) fn links(&self) -> RefMut<'_, Links> {

@@ -1,14 +1,12 @@
 //! The arguments of a call over device memory, and the choice of what folds them.
 
-use std::cell::RefCell;
-
 use bytemuck::Pod;
 use wgpu::BufferUsages;
 
 use super::{
-    arguments::Arguments,
+    arguments::{Arguments, Folding, Opened},
     call::{Call, Given},
-    device_memory::{DeviceMemory, Staging},
+    device_memory::{DeviceMemory, Staging, StagingPool},
     group::Group,
     host_arguments::HostArguments,
     host_memory::{HostMemory, Tensors},
@@ -25,29 +23,6 @@ use crate::{
     gpu::{Span, check_disjoint},
     schedule::Collective,
 };
-
-/// Sets of staging buffers that are kept between calls.
-const SPARE_STAGING: usize = 4;
-
-/// Staging buffers that no call is using, each with its device. The latest are last.
-#[derive(Default)]
-pub(crate) struct StagingPool(RefCell<Vec<(Staging, Gpu)>>);
-
-impl StagingPool {
-    fn take(&self, gpu: &Gpu) -> Staging {
-        let mut spare = self.0.borrow_mut();
-        let index = spare.iter().rposition(|(_, owner)| owner.check_owns("", gpu).is_ok());
-        index.map(|index| spare.remove(index).0).unwrap_or_default()
-    }
-
-    fn give_back(&self, gpu: &Gpu, staging: Staging) {
-        let mut spare = self.0.borrow_mut();
-        spare.push((staging, gpu.clone()));
-        if spare.len() > SPARE_STAGING {
-            spare.remove(0);
-        }
-    }
-}
 
 /// A `DeviceBuffer` of any element type.
 pub(crate) trait Buffer {
@@ -104,23 +79,22 @@ pub(crate) struct DeviceArguments<'a> {
 }
 
 impl<'a> DeviceArguments<'a> {
-    /// Without a `gpu`, the call is on that of its first argument.
-    pub(crate) fn boxed<T: 'static>(
-        gpu: Option<&Gpu>,
-        host_fold: bool,
-        pool: &'a StagingPool,
+    pub(crate) fn open<T: 'static>(
+        Folding { gpu, on_host: host_fold, staging: pool }: Folding<'a>,
         op: Option<DeviceOp<T>>,
         sources: impl IntoIterator<Item = View<'a, T>>,
         mut targets: DeviceTargets<'a>,
-    ) -> Box<dyn Arguments + 'a> {
+    ) -> Opened<'a> {
         let sources: Vec<_> = sources.into_iter().map(View::untyped).collect();
         let typed = if size_of::<T>() == 0 { Item::Record(1) } else { Item::of::<T>() };
         let first = sources.first().copied().or_else(|| targets.views().first().map(ViewMut::as_view));
         // An empty list of arrays has no device, and no element type to check the operator against.
-        let Some(first) = first else { return Box::new(HostArguments::empty(typed, op.map(|op| op.name))) };
+        let Some(first) = first else {
+            return Opened(Box::new(HostArguments::empty(typed, op.map(|op| op.name))));
+        };
         let (gpu, item) = (gpu.unwrap_or(first.gpu()).clone(), first.array_item().unwrap_or(typed));
         let (op, staging) = (op.map(DeviceOp::untyped), pool.take(&gpu));
-        Box::new(Self { gpu, item, op, sources, targets, host_fold, pool, staging })
+        Opened(Box::new(Self { gpu, item, op, sources, targets, host_fold, pool, staging }))
     }
 }
 
@@ -239,11 +213,8 @@ fn check_order(
     Ok(())
 }
 
-/// The faults of a send-and-receive, found before either half begins. Without a `gpu`, each is on its own device.
-pub(crate) fn check_halves<T: 'static>(gpu: Option<&Gpu>, src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
-    let src = src.resolve(gpu.unwrap_or(src.gpu()), "the source", BufferUsages::COPY_SRC)?;
-    check_disjoint(
-        &[dst.resolve(gpu.unwrap_or(dst.gpu()), "the destination", BufferUsages::COPY_DST)?],
-        &[src],
-    )
+/// The faults of a send-and-receive, found before either half begins.
+pub(crate) fn check_halves<T: 'static>(src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
+    let src = src.resolve(src.gpu(), "the source", BufferUsages::COPY_SRC)?;
+    check_disjoint(&[dst.resolve(dst.gpu(), "the destination", BufferUsages::COPY_DST)?], &[src])
 }

@@ -1,12 +1,14 @@
 //! Doing tasks on the device, with WGSL folds.
 
+use std::cell::RefCell;
+
 use super::{
     memory::{Memory, Output, ReceiveTarget, Sender, Work},
     pipeline::Pipeline,
     spans::Spans,
 };
 use crate::{
-    Result,
+    Gpu, Result,
     element::VECTOR_BYTES,
     gpu::{Commands, Scratch, Span, Stage, Submission, Upload},
     reduce::{DeviceFold, copy},
@@ -22,6 +24,29 @@ pub(super) struct Staging {
     stages: [Option<Stage>; MAX_IN_FLIGHT],
     /// Where inputs are folded. The queue runs tasks in order, so one serves all slots.
     scratch: Scratch,
+}
+
+/// Sets of staging buffers that are kept between calls.
+const SPARE_STAGING: usize = 4;
+
+/// Staging buffers that no call is using, each with its device. The latest are last.
+#[derive(Default)]
+pub(super) struct StagingPool(RefCell<Vec<(Staging, Gpu)>>);
+
+impl StagingPool {
+    pub(super) fn take(&self, gpu: &Gpu) -> Staging {
+        let mut spare = self.0.borrow_mut();
+        let index = spare.iter().rposition(|(_, owner)| owner.check_owns("", gpu).is_ok());
+        index.map(|index| spare.remove(index).0).unwrap_or_default()
+    }
+
+    pub(super) fn give_back(&self, gpu: &Gpu, staging: Staging) {
+        let mut spare = self.0.borrow_mut();
+        spare.push((staging, gpu.clone()));
+        if spare.len() > SPARE_STAGING {
+            spare.remove(0);
+        }
+    }
 }
 
 pub(super) struct DeviceMemory<'a> {

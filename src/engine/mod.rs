@@ -34,12 +34,12 @@ mod spans;
 mod staged_host_fold;
 mod tag;
 
-pub(crate) use arguments::Arguments;
+pub(crate) use arguments::{Folding, Open, Opened};
 pub(crate) use context::{Context, Engine};
-pub(crate) use device_arguments::{DeviceArguments, DeviceTargets, StagingPool, check_halves};
+pub(crate) use device_arguments::{DeviceArguments, DeviceTargets, check_halves};
 pub(crate) use group::Group;
 pub(crate) use host_arguments::{HostArguments, HostTargets};
-pub(crate) use operation::{Invocation, Operation};
+pub(crate) use operation::{Invocation, Operation, Scope};
 pub(crate) use pipeline::{MAX_EAGER_BYTES, MAX_SEGMENT_BYTES, Pipeline, Settings};
 pub(crate) use protocol::Outcome;
 pub(crate) use request::Request;

@@ -8,38 +8,51 @@ use std::{
 };
 
 use super::{
-    arguments::Arguments,
+    arguments::{Folding, Open},
     context::{Context, Engine},
     group::Group,
     protocol::{self, Outcome},
     request::Request,
 };
-use crate::{Algorithm, Error, Result};
+use crate::{Algorithm, Error, Gpu, Result};
 
-/// A call, apart from its data.
-pub(crate) struct Invocation {
+/// What a handle gives to each of its calls.
+#[derive(Clone)]
+pub(crate) struct Scope {
     pub group: Arc<Group>,
     pub algorithm: Option<Algorithm>,
+    pub host_fold: bool,
+    /// The device that buffers must be on, if it is not just that of a call's first.
+    pub gpu: Option<Gpu>,
+}
+
+impl Scope {
+    pub(crate) fn new(group: Arc<Group>) -> Self {
+        Self { group, algorithm: None, host_fold: false, gpu: None }
+    }
+}
+
+/// A call, or one half of a send-and-receive, that has not begun.
+pub(crate) struct Invocation<'a> {
+    pub scope: Scope,
     pub request: Request,
     /// An error here is this rank's refusal.
     pub checked: Result<()>,
     /// Why the rank that a send or a receive was meant for is unknown.
-    pub addressed: Result<()>,
+    addressed: Result<()>,
+    buffers: Box<dyn Open + 'a>,
 }
 
-impl Invocation {
-    pub(crate) fn new(group: &Arc<Group>, algorithm: Option<Algorithm>, request: Request) -> Self {
-        Self { group: group.clone(), algorithm, request, checked: Ok(()), addressed: Ok(()) }
+impl<'a> Invocation<'a> {
+    pub(crate) fn new(scope: Scope, request: Request, buffers: Box<dyn Open + 'a>) -> Self {
+        Self { scope, request, checked: Ok(()), addressed: Ok(()), buffers }
     }
 
-    /// A send and a receive that are made together. What `checked` or a bad rank spoils, it spoils for both.
-    pub(crate) fn send_recv(
-        group: &Arc<Group>,
-        mut to: usize,
-        mut from: usize,
-        mut checked: Result<()>,
-    ) -> [Self; 2] {
-        let (rank, mut addressed) = (group.rank, check_peer(group, to).and(check_peer(group, from)));
+    /// Makes a send and a receive one call. What `checked` or a bad rank spoils, it spoils for both.
+    pub(crate) fn couple(halves: &mut [Self], mut to: usize, mut from: usize, mut checked: Result<()>) {
+        let group = &halves[0].scope.group;
+        let rank = group.rank;
+        let mut addressed = check_peer(group, to).and(check_peer(group, from));
         if addressed.is_ok() && (to == rank) != (from == rank) {
             addressed = Err(Error::invalid(format!(
                 "rank {rank} would wait for itself, sending to rank {to} and receiving from rank {from}"
@@ -47,31 +60,34 @@ impl Invocation {
         }
         // Between two ranks, there is only one whom it can have meant.
         if addressed.is_err() && group.size() == 2 {
-            (to, from, checked, addressed) = (1 - rank, 1 - rank, addressed, Ok(()));
+            checked = std::mem::replace(&mut addressed, Ok(()));
+            to = 1 - rank;
+            from = to;
         }
-        [Request::Send { to }, Request::Recv { from }].map(|request| Self {
-            checked: checked.clone(),
-            addressed: addressed.clone(),
-            ..Self::new(group, None, request)
-        })
+        for (half, request) in halves.iter_mut().zip([Request::Send { to }, Request::Recv { from }]) {
+            half.request = request;
+            half.checked = checked.clone();
+            half.addressed = addressed.clone();
+        }
     }
 
     /// The ranks that take part, or a refusal that concerns no other. If it is unknown who waits for this call, their
     /// later calls would pair up wrongly, so the outer error ends the job.
     fn participants(&self, exclusive: bool) -> Result<Result<Arc<Group>>> {
-        let Some(peer) = self.request.peer() else { return Ok(Ok(self.group.clone())) };
-        let mut addressed = self.addressed.clone().and(check_peer(&self.group, peer));
-        if addressed.is_ok() && peer == self.group.rank && exclusive {
+        let group = &self.scope.group;
+        let Some(peer) = self.request.peer() else { return Ok(Ok(group.clone())) };
+        let mut addressed = self.addressed.clone().and(check_peer(group, peer));
+        if addressed.is_ok() && peer == group.rank && exclusive {
             let collective = self.request.collective();
             addressed = Err(Error::invalid(format!(
                 "rank {peer} would wait for itself in a {collective}; use send_recv"
             )));
         }
         match (addressed, &self.checked) {
-            (Err(error), _) if self.group.size() > 1 => Err(error),
+            (Err(error), _) if group.size() > 1 => Err(error),
             (Err(error), _) => Ok(Err(error)),
-            (_, Err(error)) if peer == self.group.rank => Ok(Err(error.clone())),
-            _ => Ok(Ok(Arc::new(self.group.pair(peer, matches!(self.request, Request::Send { .. }))))),
+            (_, Err(error)) if peer == group.rank => Ok(Err(error.clone())),
+            _ => Ok(Ok(Arc::new(group.pair(peer, matches!(self.request, Request::Send { .. }))))),
         }
     }
 }
@@ -92,33 +108,17 @@ pub(crate) struct Operation<'a> {
 impl<'a> Operation<'a> {
     /// It is `exclusive` if the rank can do nothing else until it is over. The rank's earlier operations of the
     /// same lane must be over.
-    pub(crate) fn new(
-        engine: &Rc<Engine>,
-        invocation: Invocation,
-        exclusive: bool,
-        arguments: Box<dyn Arguments + 'a>,
-    ) -> Self {
-        Self::owning(engine, invocation, exclusive, Some(arguments), |held| {
-            held.take().expect("it is opened once")
-        })
-    }
-
-    /// An operation that owns `data`, which `open` turns into arguments.
-    pub(crate) fn owning<D: 'a>(
-        engine: &Rc<Engine>,
-        invocation: Invocation,
-        exclusive: bool,
-        mut data: D,
-        open: impl for<'d> FnOnce(&'d mut D) -> Box<dyn Arguments + 'd> + 'a,
-    ) -> Self {
+    pub(crate) fn new(engine: &Rc<Engine>, invocation: Invocation<'a>, exclusive: bool) -> Self {
         let participants = invocation.participants(exclusive);
-        let Invocation { group, algorithm, request, checked, .. } = invocation;
+        let Invocation { scope, request, checked, mut buffers, .. } = invocation;
+        let Scope { group, algorithm, host_fold, gpu } = scope;
         let group = participants.clone().flatten().unwrap_or(group);
         let context = Rc::new(Context::new(engine, group, request.collective(), algorithm, exclusive));
         let shared = context.clone();
         let future = async move {
+            let folding = Folding { gpu: gpu.as_ref(), on_host: host_fold, staging: &shared.engine.staging };
             match participants? {
-                Ok(_) => protocol::call(&shared, &request, checked, &mut *open(&mut data)).await,
+                Ok(_) => protocol::call(&shared, &request, checked, &mut *buffers.open(folding).0).await,
                 Err(refusal) => Ok(Err(refusal)),
             }
         };

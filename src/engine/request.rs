@@ -79,10 +79,4 @@ impl Request {
                 | Self::AllGather
         )
     }
-
-    /// A scatter-v, and the source that only its root has.
-    pub(crate) fn scatter_v<S>(src: Option<(S, &[usize])>, root: usize) -> (Self, Option<S>) {
-        let (src, lengths) = src.unzip();
-        (Self::ScatterV { root, lengths: lengths.unwrap_or_default().to_vec() }, src)
-    }
 }

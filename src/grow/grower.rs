@@ -10,11 +10,11 @@ use super::{
     features::FeatureChoice,
     keys::{Draw, subkey},
     precision,
-    ranks::{DevicePeers, describe},
+    ranks::{Peers, describe},
     stepper::{Searched, Stepper},
 };
 use crate::{
-    ReduceOp, Result, View, ViewMut,
+    Poller, ReduceOp, Result, View, ViewMut,
     error::check_len,
     tree::{BinMatrix, Tree, walk::record_grown},
 };
@@ -40,9 +40,10 @@ use crate::{
 /// # Ok::<(), ringfold::Error>(())
 /// ```
 pub struct Grower<R: Ranks = Alone> {
-    /// Each tree starts with one call among the given ranks, to see that all have called the same grower. The rest is in
-    /// a group of its own, where no other grower's calls can pair with it.
-    link: R::Link,
+    /// Each tree starts with one call among the given ranks, to see that all have called the same grower.
+    given: Peers<R::Poller>,
+    /// The rest is in a group of its own, where no other grower's calls can pair with it.
+    peers: Peers<R::Poller>,
     options: GrowOptions,
     stepper: Stepper,
     settled: Settled,
@@ -61,7 +62,7 @@ struct Settled {
 /// Grows the tree of this `number`. `sums` are as in [`Stepper::start`].
 fn grow_draft<'o>(
     stepper: &mut Stepper,
-    peers: &mut DevicePeers<'_>,
+    peers: &Peers<impl Poller>,
     options: &'o GrowOptions,
     settled: Settled,
     number: u64,
@@ -106,7 +107,7 @@ impl<R: Ranks> Grower<R> {
     /// too large a matrix gets that error, and the others [`PeerRefused`](crate::Error::PeerRefused) with its cause.
     /// After these, the communicator still works.
     pub fn new(ranks: &R, matrix: &BinMatrix, options: GrowOptions) -> Result<Self> {
-        let peers = ranks.host();
+        let peers = ranks.peers();
         let prepare = || {
             options.check(matrix.features())?;
             Stepper::new(matrix.reporting_to(&matrix.gpu().with_own_faults()?), &options)
@@ -127,11 +128,12 @@ impl<R: Ranks> Grower<R> {
         peers.all_reduce(&mut capacity, ReduceOp::Min)?;
         stepper.set_slots(capacity[1] as usize);
         Ok(Self {
-            link: ranks.link(stepper.matrix.gpu())?,
+            peers: peers.own_group()?,
             settled: Settled {
                 first_row: peers.sum_before(matrix.rows() as u64)?,
                 batch: capacity[0] as usize,
             },
+            given: peers,
             options,
             stepper,
             trees: 0,
@@ -168,33 +170,27 @@ impl<R: Ranks> Grower<R> {
         margins: impl Into<ViewMut<'a, f32>>,
     ) -> Result<Tree> {
         let (pairs, margins, matrix) = (pairs.into(), margins.into(), self.stepper.matrix.clone());
-        let (gpu, (ranks, mut peers)) = (matrix.gpu(), R::open(&mut self.link));
-        ranks.check_same(&[("which grower this is", format!("{:016x}", peers.host().group_id()))])?;
+        let gpu = matrix.gpu();
+        let peers = &self.peers;
+        self.given.check_same(&[("which grower this is", format!("{:016x}", peers.group_id()))])?;
         let check = || {
             self.options.check(matrix.features())?;
             check_len("the buffer of gradient pairs", pairs.len(), matrix.rows())?;
             check_len("the buffer of margins", margins.len(), matrix.rows())?;
             margins.resolve(gpu, "the buffer of margins", BufferUsages::STORAGE)
         };
-        let margins = peers.host().agree(check())?;
-        peers.host().check_same(&[
+        let margins = peers.agree(check())?;
+        peers.check_same(&[
             ("learning_rate", self.options.learning_rate.to_string()),
             ("the number of the tree", self.trees.to_string()),
         ])?;
 
         let mut sums = None;
         let tree = loop {
-            let draft = grow_draft(
-                &mut self.stepper,
-                &mut peers,
-                &self.options,
-                self.settled,
-                self.trees,
-                pairs,
-                sums,
-            )?;
+            let draft =
+                grow_draft(&mut self.stepper, peers, &self.options, self.settled, self.trees, pairs, sums)?;
             let tree = draft.finish(&matrix, self.stepper.units)?;
-            match precision::check(peers.host(), &self.stepper, &draft, &tree, self.options.split)? {
+            match precision::check(peers, &self.stepper, &draft, &tree, self.options.split)? {
                 None => break tree,
                 Some(coarse) if sums.is_none() && coarse.sums.iter().all(|&sum| sum <= f32::MAX.into()) => {
                     sums = Some(coarse.sums)
@@ -203,7 +199,7 @@ impl<R: Ranks> Grower<R> {
             }
         };
         let added = gpu.run(|encoder| record_grown(encoder, &matrix, &tree, false, margins));
-        peers.host().agree(added.and_then(|()| gpu.synchronize()))?;
+        peers.agree(added.and_then(|()| gpu.synchronize()))?;
         self.trees = self.trees.wrapping_add(1);
         Ok(tree)
     }

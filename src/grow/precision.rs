@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{draft::Draft, ranks::Peers, stepper::Stepper};
 use crate::{
-    Error, ReduceOp, Result,
+    Error, Poller, ReduceOp, Result,
     tree::{Node, SplitOptions, Tree, gradients::quantise, search::LEAST_GAIN},
 };
 
@@ -60,7 +60,7 @@ impl Tally {
 
 /// Every rank calls it.
 pub(super) fn check(
-    peers: Peers<'_>,
+    peers: &Peers<impl Poller>,
     stepper: &Stepper,
     draft: &Draft<'_>,
     tree: &Tree,
@@ -90,7 +90,7 @@ pub(super) fn check(
     let (pairs, sample) = peers.agree(stepper.read_rows(draft, tree))?;
     let mut tallies = vec![Tally::default(); tree.nodes.len()];
     sample.into_iter().for_each(|(row, leaf)| tallies[leaf].add(pairs[row], units));
-    peers.all_reduce(bytemuck::cast_slice_mut(&mut tallies), ReduceOp::Sum)?;
+    peers.all_reduce(bytemuck::cast_slice_mut::<_, u64>(&mut tallies), ReduceOp::Sum)?;
     let is_right = |(number, _, divisor): (usize, &Node, f64)| {
         let tally = tallies[number];
         let errors = [0, 1].map(|i| tally.errors[i] as f64 / PARTS * units[i]);
@@ -107,12 +107,12 @@ pub(super) fn check(
     if leaves().all(is_right) { Ok(None) } else { survey(peers, &pairs, units).map(Some) }
 }
 
-fn survey(peers: Peers<'_>, pairs: &[[f32; 2]], units: [f64; 2]) -> Result<TooCoarse> {
+fn survey(peers: &Peers<impl Poller>, pairs: &[[f32; 2]], units: [f64; 2]) -> Result<TooCoarse> {
     let magnitudes = |i: usize| pairs.iter().map(move |pair| pair[i].abs()).filter(|&value| value > 0.0);
-    let mut sums =
+    let mut sums: [u64; 2] =
         [0, 1].map(|i| magnitudes(i).map(|value| (f64::from(value) / units[i]).ceil() as u64).sum());
-    let mut least = [0, 1].map(|i| magnitudes(i).fold(f32::INFINITY, f32::min).to_bits().into());
-    let mut most = [0, 1].map(|i| magnitudes(i).fold(0.0, f32::max).to_bits().into());
+    let mut least: [u64; 2] = [0, 1].map(|i| magnitudes(i).fold(f32::INFINITY, f32::min).to_bits().into());
+    let mut most: [u64; 2] = [0, 1].map(|i| magnitudes(i).fold(0.0, f32::max).to_bits().into());
     peers.all_reduce(&mut sums, ReduceOp::Sum)?;
     peers.all_reduce(&mut least, ReduceOp::Min)?;
     peers.all_reduce(&mut most, ReduceOp::Max)?;

@@ -7,10 +7,10 @@ use super::{
     GrowOptions,
     draft::{Draft, Found},
     histograms::{Plane, Store},
-    ranks::DevicePeers,
+    ranks::Peers,
 };
 use crate::{
-    DeviceBuffer, Error, Gpu, ReduceOp, Result, View,
+    DeviceBuffer, Error, Gpu, Poller, ReduceOp, Result, View,
     gpu::Scratch,
     tree::{
         BinMatrix, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner, RowSet, SearchExtras,
@@ -116,7 +116,7 @@ impl Stepper {
     /// key, and the index in the job of this rank's first. With the job's `sums` of magnitudes, the units follow from those.
     pub(super) fn start(
         &mut self,
-        peers: &mut DevicePeers<'_>,
+        peers: &Peers<impl Poller>,
         pairs: View<'_, [f32; 2]>,
         sample: Option<(f32, u64, u64)>,
         sums: Option<[f64; 2]>,
@@ -125,7 +125,7 @@ impl Stepper {
     ) -> Result<Vec<Found>> {
         let gpu = self.gpu();
         // The copy may fail on one rank alone, as with a buffer that is mapped.
-        peers.host().agree(gpu.run(|encoder| {
+        peers.agree(gpu.run(|encoder| {
             self.store.start()?;
             self.lists.ranges.refill(&[self.rows.root()])?;
             let own = &mut self.store.planes[0].pairs;
@@ -134,7 +134,7 @@ impl Stepper {
                 commands.copy_words(own.pairs().span(), from);
                 Ok(())
             })?;
-            if peers.host().is_alone() {
+            if peers.is_alone() {
                 own.record_local_scale(encoder)?;
             }
             match sample {
@@ -144,7 +144,7 @@ impl Stepper {
                 None => self.rows.record_reset(encoder),
             }
         }))?;
-        if !peers.host().is_alone() {
+        if !peers.is_alone() {
             let shared = self.store.planes[0].pairs.share_scale(|words, op| peers.all_reduce(words, op));
             peers.or_end_job(shared)?;
         }
@@ -161,15 +161,15 @@ impl Stepper {
             })
         }))?;
         for plane in &mut self.store.planes {
-            peers.all_reduce((&mut plane.children).into(), ReduceOp::Sum)?;
+            peers.all_reduce(&mut plane.children, ReduceOp::Sum)?;
         }
-        peers.host().agree(self.search(draft, root, false))
+        peers.agree(self.search(draft, root, false))
     }
 
     /// Partitions the rows of `batch`, and searches its children. `later` are the nodes that may be expanded after it.
     pub(super) fn expand(
         &mut self,
-        peers: &mut DevicePeers<'_>,
+        peers: &Peers<impl Poller>,
         draft: &Draft<'_>,
         batch: &[usize],
         later: &[usize],
@@ -206,9 +206,9 @@ impl Stepper {
             if dropped > 0 {
                 peers.all_reduce(plane.parents.view_mut(..dropped_len)?, ReduceOp::Sum)?;
             }
-            peers.all_reduce((&mut plane.lighter).into(), ReduceOp::Sum)?;
+            peers.all_reduce(&mut plane.lighter, ReduceOp::Sum)?;
         }
-        peers.host().agree(self.search(draft, children, true))
+        peers.agree(self.search(draft, children, true))
     }
 
     /// This rank's pairs, and each row of the finished tree's sample with its leaf.

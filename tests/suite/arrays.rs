@@ -13,7 +13,7 @@ fn arrays_work_in_every_collective() {
     job()
         .run_threads(2, |comm| {
             let (gpu, me) = (gpu_of(comm.rank()), comm.rank() as i16);
-            let (mut device, storage) = (comm.device(gpu), gpu.upload(&[9, me, 1, 2, 3, 0, 0, 0, 0, 9])?);
+            let (device, storage) = (comm.device(gpu), gpu.upload(&[9, me, 1, 2, 3, 0, 0, 0, 0, 9])?);
             let array = |first: u64, shape: &[usize]| {
                 ArrayView::new(gpu, storage.raw(), I16, shape).map(|array| array.byte_offset(2 * first))
             };
@@ -41,8 +41,7 @@ fn each_bad_array_has_its_own_error() {
     job()
         .run_threads(2, |comm| {
             let gpu = gpu_of(comm.rank());
-            let (mut device, buffers) =
-                (comm.device(gpu), [gpu.upload(&[1i32; 8])?, gpu.upload(&[1i32; 8])?]);
+            let (device, buffers) = (comm.device(gpu), [gpu.upload(&[1i32; 8])?, gpu.upload(&[1i32; 8])?]);
             let array = |which: usize, element, shape: &[usize]| {
                 ArrayView::new(gpu, buffers[which].raw(), element, shape).unwrap()
             };
@@ -102,7 +101,7 @@ fn each_bad_array_has_its_own_error() {
 fn gathers_and_scatters_refuse_to_transpose() {
     job()
         .run_threads(2, |comm| {
-            let (gpu, mut device) = (gpu(), comm.device(gpu()));
+            let (gpu, device) = (gpu(), comm.device(gpu()));
             let (part, whole) = (gpu.upload(&[1, 2, 3, 4])?, gpu.zeros::<i32>(8)?);
             let array = |buffer: &ringfold::DeviceBuffer<i32>, shape: &[usize]| {
                 ArrayView::new(gpu, buffer.raw(), I32, shape)

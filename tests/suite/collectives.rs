@@ -184,7 +184,7 @@ fn a_repeated_call_creates_no_buffer_and_staging_is_bounded() {
     job()
         .run_threads(2, |comm| {
             let gpu = fresh_gpu();
-            let (mut data, mut device) = (gpu.upload(&vec![1u64; 5 << 20])?, comm.device(&gpu));
+            let (mut data, device) = (gpu.upload(&vec![1u64; 5 << 20])?, comm.device(&gpu));
             let mut calls = || {
                 device.all_reduce(&mut data, ReduceOp::Sum)?;
                 device.all_reduce(data.view_mut(1..100)?, ReduceOp::Max)?;
@@ -210,7 +210,7 @@ fn peak_memory_of_a_256_mib_all_reduce() {
     };
     let figures = job().run_threads(2, |comm| {
         let gpu = fresh_gpu();
-        let (mut data, mut device) = (gpu.zeros::<u64>(256 * PART)?, comm.device(&gpu));
+        let (mut data, device) = (gpu.zeros::<u64>(256 * PART)?, comm.device(&gpu));
         for start in (0..data.len()).step_by(PART) {
             data.view_mut(start..start + PART)?.write(&vec![start as u64; PART])?;
             // This also compiles the shader, whose memory is not staging.
@@ -260,7 +260,7 @@ fn a_gather_that_does_not_fit_fails_everywhere_before_any_write() {
             } else {
                 gpu.zeros(8)?
             };
-            let (own, mut device) = (gpu.upload(&[comm.rank() as u8 + 1; 3])?, comm.device(gpu));
+            let (own, device) = (gpu.upload(&[comm.rank() as u8 + 1; 3])?, comm.device(gpu));
             assert_error!(
                 device.all_gather_v(&own, &mut all),
                 Error::LimitExceeded { value: 9, limit: 8, .. }

@@ -133,7 +133,7 @@ fn folding_a_mapped_buffer_on_the_host_names_the_cause_and_harms_nothing() {
             if comm.rank() == 1 {
                 raw.unmap();
             }
-            let mut device = comm.device(&gpu).fold_on_host(true);
+            let device = comm.device(&gpu).fold_on_host(true);
             let error = device.all_reduce(&mut data, ReduceOp::Sum).unwrap_err();
             assert!(error.to_string().contains("still mapped"), "{error}");
             if comm.rank() == 0 {
@@ -157,7 +157,7 @@ fn a_short_all_reduce_reserves_at_most_32_mib() {
     job()
         .run_threads(2, |comm| {
             let gpu = fresh_gpu();
-            let (mut data, mut device) = (gpu.upload(&[1u32; 4])?, comm.device(&gpu));
+            let (mut data, device) = (gpu.upload(&[1u32; 4])?, comm.device(&gpu));
             device.all_reduce(&mut data, ReduceOp::Sum)?;
             assert_eq!(data.to_vec()?, [2; 4]);
             let reserved = gpu.device().generate_allocator_report().unwrap().total_reserved_bytes;

@@ -26,7 +26,7 @@ pub fn submissions(comm: &Communicator) -> Result<String> {
     for (bytes, host_fold) in [(400 << 10, false), (32 << 20, false), (32 << 20, true)] {
         let values = (0..bytes / 8).map(|index: i64| index * 7 - 1_000_000);
         let mut data = gpu.upload(&values.clone().collect::<Vec<_>>())?;
-        let mut device = comm.device(gpu).fold_on_host(host_fold);
+        let device = comm.device(gpu).fold_on_host(host_fold);
         device.all_reduce(&mut data, ReduceOp::Sum).and_then(|()| device.synchronize())?;
         let before = (counter.load(SeqCst), gpu.stats().readbacks);
         device.all_reduce(&mut data, ReduceOp::Sum)?;

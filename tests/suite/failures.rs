@@ -83,7 +83,7 @@ fn a_bad_argument_fails_the_call_everywhere_and_nothing_else() {
                 }
                 error => assert!(bad && error.to_string().contains(cause), "{error}"),
             };
-            let (mut device, mut data, mut host) = (comm.device(gpu), gpu.upload(&[1i32; 6])?, [1i32; 6]);
+            let (device, mut data, mut host) = (comm.device(gpu), gpu.upload(&[1i32; 6])?, [1i32; 6]);
             let (mut foreign, mut hidden) =
                 (gpu_of(3).zeros::<i32>(6)?, gpu.adopt_buffer(raw_buffer(gpu, 24, BufferUsages::STORAGE))?);
             check(

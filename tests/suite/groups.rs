@@ -93,7 +93,7 @@ fn tensors_of_any_length_scatter_and_gather_fused() {
                     layouts.iter().map(|layout| vec![0xff; layout.shard_len()]).collect();
                 let upload =
                     |all: &[Vec<u8>]| all.iter().map(|values| gpu.upload(values)).collect::<Result<Vec<_>>>();
-                let (mut device, mut device_tensors, mut device_shards) =
+                let (device, mut device_tensors, mut device_shards) =
                     (comm.device(gpu), upload(&tensors)?, upload(&shards)?);
                 let each = || layouts.iter().copied();
 

@@ -92,7 +92,7 @@ fn a_shared_scale_is_that_of_all_the_rows_on_one_rank() {
     // The count carries from its low part into its high one, and crosses a power of two.
     let shards = [vec![[0.25, 3.0]; (1 << 20) + 5], vec![], vec![[-70.0, 1.0]; (1 << 20) - 1]];
     job().run_threads(3, |comm| {
-        let mut device = comm.device(gpu());
+        let device = comm.device(gpu());
         let mut gradients = Gradients::new(gpu().upload(&shards[comm.rank()])?)?;
         assert_error!(gradients.units(), Error::InvalidArgument { reason, .. } if reason.contains("share_scale"));
         for _ in 0..2 {

@@ -42,7 +42,7 @@ fn histograms_in_one_ranks_units_are_not_summed_over_ranks() {
     let run = |comm: &ringfold::Communicator| {
         let (gpu, mut builder) = (gpu_of(comm.rank()), HistogramBuilder::new(&matrix(comm.rank())?)?);
         let mut gradients = Gradients::new(gpu.upload(&[[100.0 * comm.rank() as f32 + 0.5, 1.0]])?)?;
-        let (rows, mut sums, mut peers) =
+        let (rows, mut sums, peers) =
             (RowSet::new(gpu, 1)?, gpu.zeros(builder.node_len())?, comm.device(gpu));
         let root = gpu.upload(&[rows.root()])?;
         gpu.submit(|encoder| {

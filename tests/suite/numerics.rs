@@ -92,7 +92,7 @@ fn a_scale_shared_in_a_group_can_then_be_shared_in_the_world() {
             let (gpu, rows) = (gpu_of(comm.rank()), [1, 1, 1000, 1000][comm.rank()]);
             let mut gradients = Gradients::new(gpu.upload(&vec![[1.0; 2]; rows])?)?;
             for (group, total) in [(comm.group(1, 2)?, 2 * rows), (comm.clone(), 2002)] {
-                let mut device = group.device(gpu);
+                let device = group.device(gpu);
                 gradients.share_scale(|words, op| device.all_reduce(words, op))?;
                 let mut sums = search_root(gpu, &vec![0; rows], &gradients, SplitOptions::default())?.sums;
                 group.all_reduce(&mut sums, ReduceOp::Sum)?;
@@ -110,7 +110,7 @@ fn an_unread_fault_does_not_put_a_rank_out_of_step() {
             let gpu = fresh_gpu();
             let mut earlier = Gradients::new(gpu.upload(&[[[1.0, f32::NAN][comm.rank()], 1.0]])?)?;
             gpu.submit(|encoder| earlier.record_local_scale(encoder))?;
-            let (mut gradients, mut device) = (Gradients::new(gpu.upload(&[[1.0; 2]])?)?, comm.device(&gpu));
+            let (mut gradients, device) = (Gradients::new(gpu.upload(&[[1.0; 2]])?)?, comm.device(&gpu));
             gradients.share_scale(|words, op| device.all_reduce(words, op))?;
             comm.barrier()?;
             assert_eq!(gpu.synchronize().is_err(), comm.rank() == 1, "the fault is still there to be read");

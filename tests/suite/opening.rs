@@ -49,7 +49,7 @@ const HOLDERS: [Holder; 10] = [
         Ok(Box::new(grower))
     },
     |gpu, comm| {
-        let mut device = comm.device(gpu);
+        let device = comm.device(gpu);
         device.all_reduce(&mut gpu.upload(&[1u32; 100])?, ReduceOp::Sum)?;
         Ok(Box::new(device))
     },

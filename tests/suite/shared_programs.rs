@@ -23,7 +23,12 @@ fn then<B: 'static, T: 'static, U>(pending: Pending<B, T>, tidy: impl FnOnce(T) 
     Box::new(move || Ok(tidy(pending.wait()?)))
 }
 
-fn start<B: Resizable + 'static>(comm: &SharedCommunicator, trial: Trial, src: B, dst: B) -> Wait<After<B>>
+fn start<B: Resizable + Send + 'static>(
+    comm: &SharedCommunicator,
+    trial: Trial,
+    src: B,
+    dst: B,
+) -> Wait<After<B>>
 where
     ReduceOp: Into<B::Op>,
 {
@@ -80,7 +85,7 @@ where
     }
 }
 
-fn block<B: Resizable + 'static>(
+fn block<B: Resizable + Send + 'static>(
     comm: &SharedCommunicator,
     trial: Trial,
     source: B,

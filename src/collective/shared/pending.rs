@@ -3,13 +3,13 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, Mutex},
     task::{Context, Poll},
     thread::{self, ThreadId},
 };
 
-use super::{super::abort::Witness, completion::Completion, threads::Threads};
-use crate::{Error, Result, engine::Outcome};
+use super::{super::abort::Witness, promise::Completion, threads::Threads};
+use crate::{Error, Result, engine::Outcome, sync::lock};
 
 pub(super) type Finish<B, T> = Box<dyn FnOnce(Result<Outcome>) -> Result<T, Failed<B>> + Send + Sync>;
 
@@ -22,7 +22,8 @@ pub(super) type Finish<B, T> = Box<dyn FnOnce(Result<Outcome>) -> Result<T, Fail
 #[must_use = "the buffers and any error come back through `wait` or `.await`"]
 pub struct Pending<B, T = B> {
     pub(super) _witness: Witness,
-    pub(super) completion: Arc<Completion>,
+    /// The mutex only makes this `Sync`.
+    pub(super) completion: Mutex<Completion>,
     /// `None` once the future has given its output.
     pub(super) finish: Option<Finish<B, T>>,
     pub(super) worker: ThreadId,
@@ -33,7 +34,7 @@ pub struct Pending<B, T = B> {
 impl<B, T> Pending<B, T> {
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_finished(&self) -> bool {
-        self.completion.is_finished()
+        lock(&self.completion).is_finished()
     }
 
     /// Blocks until this rank's part is done.
@@ -43,17 +44,12 @@ impl<B, T> Pending<B, T> {
     ///
     /// # Panics
     /// Inside an operator of the same rank, where it could never return.
-    pub fn wait(mut self) -> Result<T, Failed<B>> {
+    pub fn wait(self) -> Result<T, Failed<B>> {
         assert!(
             self.is_finished() || thread::current().id() != self.worker,
             "a call was waited for from inside another"
         );
-        let outcome = self.completion.wait();
-        self.finish(outcome)
-    }
-
-    fn finish(&mut self, outcome: Result<Outcome>) -> Result<T, Failed<B>> {
-        self.finish.take().expect("a pending call gives its output once")(outcome)
+        pollster::block_on(self)
     }
 }
 
@@ -61,7 +57,8 @@ impl<B, T> Future for Pending<B, T> {
     type Output = Result<T, Failed<B>>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.completion.poll(context.waker()).map(|outcome| self.finish(outcome))
+        let outcome = lock(&self.completion).outcome.as_mut().poll(context);
+        outcome.map(|outcome| self.finish.take().expect("a pending call gives its output once")(outcome))
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     super::{abort::AbortHandle, communicator::Communicator},
     worker::{Order, Worker},
 };
-use crate::{Algorithm, Error, Result, engine::Group};
+use crate::{Error, Result};
 
 /// Wakes a worker, whether it is idle or waits in its transport.
 struct Doorbell {
@@ -40,7 +40,6 @@ pub(super) struct Inbox {
     doorbell: Arc<Doorbell>,
     closed: Arc<AtomicBool>,
     pub abort: AbortHandle,
-    pub local_rank: usize,
 }
 
 impl Inbox {
@@ -68,13 +67,6 @@ impl Drop for Inbox {
     }
 }
 
-/// A rank that has joined its job.
-pub(super) struct Joined {
-    pub inbox: Inbox,
-    pub group: Arc<Group>,
-    pub algorithm: Option<Algorithm>,
-}
-
 /// The workers that one constructor started. Dropping this waits for them, so their inboxes must go first.
 #[derive(Default)]
 pub(super) struct Threads {
@@ -88,25 +80,19 @@ impl Threads {
     pub(super) fn spawn(
         &mut self,
         join: impl FnOnce() -> Result<Communicator> + Send + 'static,
-    ) -> Result<Joined> {
+    ) -> Result<Communicator<Inbox>> {
         let (report, joined) = mpsc::channel();
         let work = move || {
             let comm = match join() {
                 Ok(comm) => comm,
                 Err(error) => return drop(report.send(Err(error))),
             };
-            let transport = comm.rank.driver.borrow_mut().share();
+            let transport = comm.poller.0.driver.borrow_mut().share();
             let doorbell = Arc::new(Doorbell { thread: thread::current(), transport });
             let (abort, closed, (orders, received)) = (comm.abort_handle(), Arc::default(), mpsc::channel());
             abort.wake_with(doorbell.clone().into());
-            let inbox = Inbox {
-                orders: Some(orders),
-                doorbell,
-                closed: Arc::clone(&closed),
-                abort,
-                local_rank: comm.local_rank(),
-            };
-            let rank = Joined { inbox, group: comm.group.clone(), algorithm: comm.algorithm };
+            let inbox = Inbox { orders: Some(orders), doorbell, closed: Arc::clone(&closed), abort };
+            let rank = Communicator { scope: comm.scope.clone(), local_rank: comm.local_rank, poller: inbox };
             let worker = Worker::new(comm, closed);
             _ = report.send(Ok(rank));
             worker.run(&received);

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     panic::{AssertUnwindSafe, catch_unwind},
-    rc::Rc,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -16,18 +15,14 @@ use std::{
 use super::{
     super::{
         communicator::Communicator,
-        driver::{Running, SLICE, panicked},
+        driver::{Running, SLICE},
     },
-    buffers::Folding,
-    call::Open,
-    completion::{Lease, Promise},
+    promise::Promise,
 };
 use crate::{
     Error, Result,
-    engine::{Engine, Invocation, Operation, Request, StagingPool},
+    engine::{Invocation, Operation, Request},
 };
-
-type Begin<'a> = Box<dyn FnOnce(&Rc<Engine>, Rc<StagingPool>) -> Operation<'a> + Send + 'a>;
 
 /// Operations of one lane run one after another. Different lanes move independently.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,54 +32,43 @@ enum Lane {
     Receives { group: u64, from: usize },
 }
 
-/// An operation that has not begun. The order of the fields drops its buffers before its promise.
-pub(super) struct Queued<'a> {
-    lane: Lane,
-    begin: Begin<'a>,
-    promise: Promise,
+/// An invocation that has not begun. The order of the fields drops its buffers before its promise.
+pub(super) struct Queued {
+    pub invocation: Invocation<'static>,
+    pub promise: Promise,
 }
 
-impl<'a> Queued<'a> {
-    pub(super) fn new<B: Send + 'a>(
-        invocation: Invocation,
-        on_host: bool,
-        lease: Lease<B>,
-        open: Open<'a, B>,
-        promise: Promise,
-    ) -> Self {
-        let group = invocation.group.id;
-        let lane = match invocation.request {
+// SAFETY: only the invocation's buffers are not known to be `Send`. `Source` is sealed, so they are handles on device memory,
+// which are `Send`, or hold `Pod` values, which are nothing but bytes.
+unsafe impl Send for Queued {}
+
+impl Queued {
+    fn lane(&self) -> Lane {
+        let group = self.invocation.scope.group.id;
+        match self.invocation.request {
             Request::Send { to } => Lane::Sends { group, to },
             Request::Recv { from } => Lane::Receives { group, from },
             _ => Lane::Collectives { group },
-        };
-        let begin = move |engine: &Rc<Engine>, staging| {
-            let data = (lease, Folding { on_host, staging });
-            Operation::owning(engine, invocation, false, data, |(lease, folding)| {
-                open(lease.buffers(), folding).0
-            })
-        };
-        Self { lane, begin: Box::new(begin), promise }
+        }
     }
 
     fn refuse(self, error: Error) {
-        drop(self.begin);
-        self.promise.keep(Err(error));
+        drop(self.invocation);
+        self.promise.keep(Ok(Err(error)));
     }
 }
 
 pub(super) enum Order {
-    Run(Vec<Queued<'static>>),
+    Run(Vec<Queued>),
     Fail(Error),
 }
 
 pub(super) struct Worker {
     running: Vec<Running<'static, (Lane, Promise)>>,
     /// For each lane that is in use, the operations that wait their turn.
-    lanes: BTreeMap<Lane, VecDeque<Queued<'static>>>,
+    lanes: BTreeMap<Lane, VecDeque<Queued>>,
     /// Operations whose turn has come.
-    ready: VecDeque<Queued<'static>>,
-    staging: Rc<StagingPool>,
+    ready: VecDeque<Queued>,
     closed: Arc<AtomicBool>,
     /// Once the handles are gone: when that was, or when it last looked for calls that it can never answer.
     orphaned: Option<Instant>,
@@ -95,9 +79,9 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn new(comm: Communicator, closed: Arc<AtomicBool>) -> Self {
-        let (running, lanes, ready, staging) = Default::default();
+        let (running, lanes, ready) = Default::default();
         closed.store(comm.is_closed(), SeqCst);
-        Self { running, lanes, ready, staging, closed, orphaned: None, unreported: None, comm }
+        Self { running, lanes, ready, closed, orphaned: None, unreported: None, comm }
     }
 
     /// Returns once the handles are gone and every call is over. Whoever gives an order also unparks the thread.
@@ -120,8 +104,8 @@ impl Worker {
             }
             let was_idle = self.lanes.is_empty();
             let stepped = catch_unwind(AssertUnwindSafe(|| self.step()));
-            if let Err(error) =
-                stepped.unwrap_or_else(|payload| Err(panicked(self.comm.group.job_rank(), &*payload)))
+            if let Err(error) = stepped
+                .unwrap_or_else(|payload| Err(Error::panicked(self.comm.scope.group.job_rank(), &*payload)))
             {
                 self.fail(&error);
             }
@@ -134,14 +118,14 @@ impl Worker {
         }
     }
 
-    fn accept(&mut self, queued: Queued<'static>) {
-        if let Err(closed) = self.comm.rank.driver.borrow().engine() {
+    fn accept(&mut self, queued: Queued) {
+        if let Err(closed) = self.comm.poller.0.driver.borrow().engine() {
             return queued.refuse(self.unreported.take().unwrap_or(closed));
         }
-        if let Some(waiting) = self.lanes.get_mut(&queued.lane) {
+        if let Some(waiting) = self.lanes.get_mut(&queued.lane()) {
             waiting.push_back(queued);
         } else {
-            self.lanes.insert(queued.lane, VecDeque::new());
+            self.lanes.insert(queued.lane(), VecDeque::new());
             self.ready.push_back(queued);
         }
     }
@@ -150,11 +134,12 @@ impl Worker {
         if self.lanes.is_empty() {
             return self.comm.abort_handle().check();
         }
-        let mut driver = self.comm.rank.driver.borrow_mut();
+        let mut driver = self.comm.poller.0.driver.borrow_mut();
         if !self.ready.is_empty() {
             let engine = driver.begin_call()?;
-            while let Some(Queued { lane, begin, promise }) = self.ready.pop_front() {
-                self.running.push(Running::new(begin(&engine, self.staging.clone()), (lane, promise)));
+            while let Some(queued) = self.ready.pop_front() {
+                let owner = (queued.lane(), queued.promise);
+                self.running.push(Running::new(Operation::new(&engine, queued.invocation, false), owner));
             }
         }
         if self.orphaned.is_some_and(|looked| looked.elapsed() > 5 * SLICE) {
@@ -168,7 +153,7 @@ impl Worker {
                 Some(next) => self.ready.push_back(next),
                 None => _ = self.lanes.remove(&lane),
             }
-            promise.keep(outcome.expect("it is over"));
+            promise.keep(Ok(outcome.expect("it is over")));
         }
         Ok(())
     }
@@ -182,10 +167,7 @@ impl Worker {
         self.comm.fail(error);
         self.unreported = self.lanes.is_empty().then(|| error.clone());
         for (outcome, (_, promise)) in ended {
-            match outcome {
-                Some(outcome) => promise.keep(outcome),
-                None => promise.fail(error.clone()),
-            }
+            promise.keep(outcome.ok_or_else(|| error.clone()));
         }
         self.ready.drain(..).for_each(|queued| queued.refuse(error.clone()));
         for queued in std::mem::take(&mut self.lanes).into_values().flatten() {

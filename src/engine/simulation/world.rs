@@ -4,11 +4,11 @@ use std::{rc::Rc, sync::Arc, task::Poll};
 
 use super::{
     super::{
-        arguments::Arguments,
+        arguments::{Arguments, Folding, Open, Opened},
         context::Engine,
         group::Group,
         host_arguments::HostArguments,
-        operation::{Invocation, Operation},
+        operation::{Invocation, Operation, Scope},
         pipeline::{MAX_EAGER_BYTES, Pipeline, Settings},
         protocol::Outcome,
         request::Request,
@@ -26,6 +26,12 @@ pub(super) struct Variant {
     pub algorithm: Option<Algorithm>,
     pub eager: bool,
     pub slow_memory: bool,
+}
+
+impl Open for Option<Box<dyn Arguments + '_>> {
+    fn open<'a>(&'a mut self, _: Folding<'a>) -> Opened<'a> {
+        Opened(self.take().expect("it is opened once"))
+    }
 }
 
 pub(super) struct World {
@@ -63,8 +69,9 @@ impl World {
         } else {
             Box::new(arguments)
         };
-        let invocation = Invocation::new(group, self.variant.algorithm, request);
-        Operation::new(&self.engines[group.job_rank()], invocation, false, arguments)
+        let scope = Scope { algorithm: self.variant.algorithm, ..Scope::new(group.clone()) };
+        let invocation = Invocation::new(scope, request, Box::new(Some(arguments)));
+        Operation::new(&self.engines[group.job_rank()], invocation, false)
     }
 
     /// Runs all at once, and returns their outcomes in order.

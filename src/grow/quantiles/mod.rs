@@ -18,7 +18,7 @@ use super::{
     ranks::{Peers, describe},
 };
 use crate::{
-    Error, ReduceOp, Result,
+    Error, Poller, ReduceOp, Result,
     error::{check_len, check_limit},
     tree::{
         Cuts, Floats,
@@ -52,7 +52,7 @@ fn groups(lengths: &[u64], totals: &[u64], max_bins: usize, value_words: u64) ->
     groups
 }
 
-fn narrow_to_values(peers: Peers<'_>, columns: &mut [&mut Column]) -> Result<()> {
+fn narrow_to_values(peers: &Peers<impl Poller>, columns: &mut [&mut Column]) -> Result<()> {
     let (mut lens, mut weights) = (Vec::new(), Vec::new());
     for shift in (0..32 / ROUND_BITS).rev().map(|round| round * ROUND_BITS) {
         columns.iter().for_each(|column| column.count(shift, &mut lens, &mut weights));
@@ -75,7 +75,7 @@ fn check_weights(weights: &[f32], rows: usize) -> Result<()> {
 }
 
 /// The weights in the finest unit, a power of two, in which the job's sum cannot overflow. Only 0 becomes 0.
-fn fixed_point(peers: Peers<'_>, weights: &[f32]) -> Result<Vec<u64>> {
+fn fixed_point(peers: &Peers<impl Poller>, weights: &[f32]) -> Result<Vec<u64>> {
     let mut exponent =
         [weights.iter().map(|weight| u64::from(weight.abs().to_bits() >> 23)).max().unwrap_or(0)];
     let mut rows = [weights.iter().filter(|&&weight| weight > 0.0).count() as u64];
@@ -116,7 +116,7 @@ impl Cuts {
         max_bins: usize,
         categorical: &[usize],
     ) -> Result<Self> {
-        Self::find(ranks.host(), floats, None, max_bins, categorical)
+        Self::find(&ranks.peers(), floats, None, max_bins, categorical)
     }
 
     /// Like [`quantiles`](Self::quantiles), with a weight for each of this rank's rows. A row of weight 0 has no effect,
@@ -139,11 +139,11 @@ impl Cuts {
         max_bins: usize,
         categorical: &[usize],
     ) -> Result<Self> {
-        Self::find(ranks.host(), floats, Some(weights), max_bins, categorical)
+        Self::find(&ranks.peers(), floats, Some(weights), max_bins, categorical)
     }
 
     fn find(
-        peers: Peers<'_>,
+        peers: &Peers<impl Poller>,
         floats: Floats<'_>,
         weights: Option<&[f32]>,
         max_bins: usize,

@@ -12,7 +12,8 @@ pub(crate) struct Environment<'a>(pub &'a dyn Fn(&str) -> Option<String>);
 pub(crate) fn process_environment(name: &str) -> Option<String> {
     static PMIX: OnceLock<[(&str, Option<OsString>); 2]> = OnceLock::new();
     let pmix = PMIX.get_or_init(|| ["PMIX_RANK", "PMIX_NAMESPACE"].map(|name| (name, var_os(name))));
-    let value = pmix.iter().find(|known| known.0 == name).map_or_else(|| var_os(name), |known| known.1.clone());
+    let value =
+        pmix.iter().find(|known| known.0 == name).map_or_else(|| var_os(name), |known| known.1.clone());
     value.map(|value| value.to_string_lossy().into_owned())
 }
 
