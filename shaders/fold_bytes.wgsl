@@ -1,7 +1,8 @@
 // dst = op(dst, src) at any alignment, two words of dst a thread. Bytes outside the range are kept.
 
 #import grid, operator
-#needs WORKGROUP_SIZE
+
+const WORKGROUP_SIZE = 64u;
 
 struct Params {
     // In bytes.
@@ -14,6 +15,8 @@ struct Params {
     finish: u32,
     alone: u32,
     ranks: u32,
+    op: u32,
+    is_signed: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;

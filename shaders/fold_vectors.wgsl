@@ -14,6 +14,8 @@ struct Params {
     finish: u32,
     alone: u32,
     ranks: u32,
+    op: u32,
+    is_signed: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;

@@ -6,7 +6,9 @@
 // adds to that node's.
 
 #import column_quads, faults, grid, page, pairs, scale, sums, tiles
-#needs WORKGROUP_SIZE, QUADS
+#needs QUADS
+
+const WORKGROUP_SIZE = 8u;
 
 struct Params {
     page: Page,

@@ -15,9 +15,7 @@ struct Params {
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
 @group(0) @binding(2) var<storage, read> bins: array<u32>;
-#if SPARSE | GLOBAL_BINS
 @group(0) @binding(3) var<storage, read> cut_ptrs: array<u32>;
-#endif
 #if CSR
 @group(0) @binding(4) var<storage, read> row_ptrs: array<u32>;
 #endif
@@ -49,11 +47,10 @@ fn key_of(row: u32, node: Node) -> u32 {
 fn key_of(row: u32, node: Node) -> u32 {
     let page = params.page;
     let stored = stored_bin(page, row, node.feature);
-#if GLOBAL_BINS
-    let own_bin = stored - cut_ptrs[node.feature];
-#else
-    let own_bin = stored;
-#endif
+    var own_bin = stored;
+    if page.is_global != 0u {
+        own_bin -= cut_ptrs[node.feature];
+    }
     let present = are_present(page, vec4(stored)).x;
     let bad = note_fault(present & (own_bin >= node.detail), FAULT_BIN, vec4(page.first_row + row, node.feature, stored, node.detail));
     return select(NO_KEY, own_bin, present & !bad);

@@ -11,7 +11,7 @@
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
 // The inputs are writable only so that a caller may keep them in one buffer with the results.
-@group(0) @binding(2) var<storage, read_write> histograms: array<HistogramItem>;
+@group(0) @binding(2) var<storage, read_write> histograms: array<StoredSums>;
 @group(0) @binding(3) var<storage, read_write> masks: array<u32>;
 // Unless PRESUMMED, empty segments keep each feature's segments within one round or part.
 @group(0) @binding(4) var<storage, read> segments: array<Segment>;

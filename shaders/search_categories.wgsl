@@ -10,7 +10,7 @@
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
 // The inputs are writable only so that a caller may keep them in one buffer with the results.
-@group(0) @binding(2) var<storage, read_write> histograms: array<HistogramItem>;
+@group(0) @binding(2) var<storage, read_write> histograms: array<StoredSums>;
 @group(0) @binding(3) var<storage, read_write> masks: array<u32>;
 // Three items for each `Feature`, and then for each node a key and a bin for each category, to be sorted. Both
 // are here because there may be only eight bindings.

@@ -7,7 +7,7 @@ const WORKGROUP_SIZE = 64u;
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
-@group(0) @binding(2) var<storage, read_write> histograms: array<HistogramItem>;
+@group(0) @binding(2) var<storage, read_write> histograms: array<StoredSums>;
 @group(0) @binding(3) var<storage, read> candidates: array<Candidate>;
 @group(0) @binding(4) var<storage, read_write> splits: array<vec4<u32>>;
 @group(0) @binding(5) var<storage, read_write> weights: array<u32>;

@@ -1,10 +1,10 @@
 // Each segment's tally, for a search in which some feature is too wide for one workgroup. A thread takes a segment.
 
-#import grid, histogram_entries, search_params, tally, u64
+#import grid, histogram_entries, search_params, sums, tally, u64
 #needs WORKGROUP_SIZE
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> histograms: array<HistogramItem>;
+@group(0) @binding(1) var<storage, read> histograms: array<StoredSums>;
 @group(0) @binding(2) var<storage, read> segments: array<Segment>;
 @group(0) @binding(3) var<storage, read_write> segment_tallies: array<Tally>;
 #if COUNTS

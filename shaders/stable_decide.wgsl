@@ -32,11 +32,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let member = local % TEAM_SIZE;
     let word = tile.index * TEAM_SIZE + member;
     var mask = decide(tile, member, 0u, MEMBER_QUADS, work[tile.node]).x;
-#if PAGED
     if params.page.first_row != 0u {
         mask |= masks[word];
     }
-#endif
     masks[word] = mask;
     report_fault();
 }

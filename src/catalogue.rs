@@ -4,7 +4,7 @@ use crate::{
     ElementType, ReduceOp,
     gpu::{Kernel, Params, Tuning, Variant, stamp, transfer},
     reduce::kernels::{self as reduce, Access},
-    tree::kernels::{self as tree, Packing, Searching, Share, Storage},
+    tree::kernels::{self as tree, Layout, Searching, Share, Storage},
 };
 
 /// Stands for a caller's operator.
@@ -35,33 +35,12 @@ impl List {
     }
 }
 
-fn storages() -> Vec<Storage> {
-    let mut all = Vec::new();
-    let dense = Storage {
-        bits: 8,
-        sparse: false,
-        csr: false,
-        global: false,
-        has_missing: false,
-        packing: Packing::Apart,
-        paged: false,
-    };
-    let sparse = Storage { sparse: true, has_missing: true, ..dense };
-    let kinds: [(_, &[_]); 6] = [
-        (dense, &[Packing::Apart, Packing::Packed, Packing::WholeWords]),
-        (Storage { has_missing: true, ..dense }, &[Packing::Apart, Packing::Packed, Packing::WholeWords]),
-        (Storage { global: true, ..dense }, &[Packing::Packed, Packing::WholeWords]),
-        (Storage { global: true, has_missing: true, ..dense }, &[Packing::Packed, Packing::WholeWords]),
-        (sparse, &[Packing::Packed, Packing::WholeWords]),
-        (Storage { csr: true, ..sparse }, &[Packing::Packed]),
-    ];
-    for (kind, packings) in kinds {
-        for (bits, paged) in [8, 16, 32].into_iter().flat_map(|bits| [(bits, false), (bits, true)]) {
-            let packings = if bits == 32 { &[Packing::Apart] } else { packings };
-            all.extend(packings.iter().map(|&packing| Storage { bits, packing, paged, ..kind }));
-        }
-    }
-    all
+fn storages() -> impl Iterator<Item = Storage> {
+    let each_packing =
+        |layout| [None, Some(8), Some(16)].map(|packed| Storage { layout, packed, has_whole_words: false });
+    let whole =
+        [8, 16].map(|bits| Storage { layout: Layout::Dense, packed: Some(bits), has_whole_words: true });
+    [Layout::Dense, Layout::Sparse, Layout::Csr].into_iter().flat_map(each_packing).chain(whole)
 }
 
 /// `histogram_slices` is here with the most quads, of which fewer are a part, and a custom operator by one sample.
@@ -77,6 +56,7 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
     list.add(tree::bin(tuning, 32, true, true));
     list.add(tree::check_columns(tuning));
     list.add(tree::sample_rows(tuning));
+    list.add(tree::subtract(tuning));
     list.add(tree::stable_count());
     list.add(tree::stable_sum());
     list.add(tree::stable_write(tuning));
@@ -89,38 +69,25 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
         }
         list.add(tree::plan(flag, false));
         list.add(tree::leaves(tuning, flag));
-        list.add(tree::subtract(tuning, flag));
-        for (counts, full) in BOTH.into_iter().filter(|&extras| flag || extras == (false, false)) {
-            let searching = Searching { aligned: flag, counts, full };
+        for searching in [false, true].map(|full| Searching { counts: flag, full }) {
             list.add(searching.parts(tuning));
             list.add(searching.presum(tuning));
-            for wide in [false, true] {
-                list.add(Searching { aligned: true, ..searching }.categories(tuning, wide));
-            }
-            let whole = !searching.needs_parts();
-            let shares = [
-                (Share::Node, whole),
-                (Share::NodeInRounds, whole && tuning.search_rounds > 1),
-                (Share::Part, true),
-                (Share::PresummedPart, true),
-            ];
-            shares
-                .iter()
-                .filter(|share| share.1)
-                .for_each(|share| list.add(searching.search(tuning, share.0)));
+            list.add(searching.categories(tuning, searching.full));
+            list.add(searching.search(tuning, Share::Part));
+            list.add(searching.search(tuning, Share::PresummedPart));
         }
+        let share = if flag && tuning.is_software() { Share::NodeInRounds } else { Share::Node };
+        list.add(Searching { counts: false, full: false }.search(tuning, share));
         for (leaves, categories) in BOTH {
             list.add(tree::predict_floats(tuning, flag, leaves, categories));
-            storages()
-                .into_iter()
-                .for_each(|storage| list.add(tree::predict_bins(tuning, storage, leaves, categories)));
+            storages().for_each(|storage| list.add(tree::predict_bins(tuning, storage, leaves, categories)));
         }
         [8, 16, 32].into_iter().for_each(|bits| list.add(tree::bin(tuning, bits, flag, false)));
         for storage in storages() {
             list.add(tree::atomic_partition(tuning, storage, flag));
             list.add(tree::stable_decide(tuning, storage, flag));
             list.add(tree::histogram_windows(tuning, storage));
-            if tuning.slices {
+            if tuning.is_software() {
                 list.add(tree::histogram_slices(tuning, storage, tuning.slice_quads));
                 list.add(tree::merge_slices(tuning));
             }

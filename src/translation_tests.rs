@@ -164,5 +164,7 @@ fn write_every_variant() {
 
 #[test]
 fn every_variant_validates_and_translates() {
-    every_variant().iter().for_each(|entry| drop(translate(&entry.variant)));
+    let all = every_variant();
+    all.iter().for_each(|entry| drop(translate(&entry.variant)));
+    assert!(all.len() < 400, "{} variants; can a flag be a uniform?", all.len());
 }

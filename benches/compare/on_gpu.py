@@ -105,9 +105,9 @@ class Survey:
     def sweep(self) -> str:
         """Every setting in turn, with the best values so far."""
         settings, rows = sweeps.settings(self.binary, self.device), []
+        is_software = "Software" in output_of([self.binary, "info", *self.device])
         for setting in settings:
-            values = {known.name: known.default for known in settings} | self.changed
-            rows.append([f"`{setting.name}`", str(setting.default), *self._tune(setting, values)])
+            rows.append([f"`{setting.name}`", str(setting.default), *self._tune(setting, is_software)])
         return table(["Setting", "Default", "Best", "Time for each value, µs"], rows, words=4)
 
     def best(self) -> str:
@@ -125,10 +125,10 @@ class Survey:
         ]
         return f"```text\n{' '.join(tune)}\n```\n\n{targets(self.times, goals)}"
 
-    def _tune(self, setting: sweeps.Setting, values: dict[str, int]) -> list[str]:
+    def _tune(self, setting: sweeps.Setting, is_software: bool) -> list[str]:
         if "," not in setting.allowed:
             return ["", "The device allows one value."]
-        if not sweeps.is_used(setting, values):
+        if not sweeps.is_used(setting, is_software):
             return ["", "The chosen kernel does not use it."]
         if time.monotonic() > self.deadline:
             return ["", "There was no time left."]

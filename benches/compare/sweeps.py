@@ -20,20 +20,19 @@ class Setting:
 
 
 def settings(binary: object, device: list[str]) -> list[Setting]:
-    """The table, in its own order, which has each flag before the settings that depend on it."""
+    """The table, in its own order."""
     lines = output_of([binary, "info", "--tuning", *device]).splitlines()
     rows = [line.split() for line in lines if not line.startswith("#")]
     return [Setting(scope, name, int(value), allowed) for scope, name, value, allowed in rows]
 
 
-def is_used(setting: Setting, values: dict[str, int]) -> bool:
-    """Of the two ways to sum a histogram, only the chosen one is worth tuning."""
+def is_used(setting: Setting, is_software: bool) -> bool:
+    """Only the settings of the kernel shapes in use are worth tuning."""
     # A watchdog's bound is not for speed.
     if setting.name == "dispatch_cost":
         return False
-    if setting.scope != "histogram" or setting.name == "slices":
-        return True
-    return setting.name.startswith("slice_") == bool(values["slices"])
+    unused = ("window_", "subgroups") if is_software else ("slice_",)
+    return not setting.name.startswith(unused)
 
 
 def flags(changed: dict[str, int]) -> list[str]:
@@ -46,7 +45,6 @@ def sweep(binary: object, device: list[str], setting: Setting, rows: int) -> dic
     # The benchmark, and the rows of its output that count.
     benches: dict[str, tuple[str, list[str | None]]] = {
         "all": (f"histogram --rows {rows} --depth 6", ["whole-level"]),
-        "fold": (f"fold {one_size(32 * rows)} -d i64", ["fold"]),
         "partition": (f"partition --rows {rows} --depth 6", ["atomic", "stable"]),
         "histogram": (f"histogram --rows {rows} --depth 0,6", ["histogram"]),
         "search": (f"search --rows {rows // 4} --depth 0,8", ["search"]),

@@ -1,7 +1,7 @@
 // A row's global bins, a quad of four neighbouring columns at a time.
 
 #import faults, page
-#needs bins, BIN_BITS
+#needs bins
 #if SPARSE
 #needs row_ptrs
 #else
@@ -28,26 +28,31 @@ fn column_quad(page: Page, index: u32) -> ColumnQuad {
 }
 
 #if PACKED
+// A row's values are neighbours, of PACKED bits each. With WHOLE_WORDS, each row starts a word.
+#needs PACKED
+
+const BINS_PER_WORD = 32u / PACKED;
+
 // The word's worth of values that starts at `index`. Whatever lies past the row's end goes unused.
 fn stored_word(index: u32) -> u32 {
     let word = index / BINS_PER_WORD;
 #if WHOLE_WORDS
     return bins[word];
 #else
-    let shift = (index % BINS_PER_WORD) * BIN_BITS;
+    let shift = (index % BINS_PER_WORD) * PACKED;
     return (bins[word] >> shift) | ((bins[word + 1u] << 1u) << (31u - shift));
 #endif
 }
 #endif
 
 fn stored_quad(page: Page, row: u32, columns: vec4<u32>) -> vec4<u32> {
-#if PACKED & BIN_BITS == 8
+#if PACKED == 8
     let word = stored_word(bin_index(page, row, columns.x));
-    return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(BIN_MASK);
+    return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
 #elif PACKED
     let index = bin_index(page, row, columns.x);
     let words = vec2(stored_word(index), stored_word(index + 2u));
-    return (words.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(BIN_MASK);
+    return (words.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu);
 #else
     return stored_bins(page, vec4(row), min(columns, vec4(page.columns - 1u)));
 #endif
@@ -83,7 +88,7 @@ fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
     return select(vec4(NO_BIN), stored, present);
 #else
     let present = in_row & are_present(page, stored);
-    let own_bins = stored - stored_first(quad.first_bins);
+    let own_bins = stored - stored_first(page, quad.first_bins);
     let bad = present & (own_bins >= quad.widths);
     if any(bad) {
         let details = vec3(culprit(quad.columns, bad), culprit(stored, bad), culprit(quad.widths, bad));

@@ -33,7 +33,7 @@ fn find_bins(rows: vec4<u32>, wanted: vec4<bool>, split: Work) -> vec4<u32> {
     let width = split.end_bin - split.first_bin;
     let stored = stored_bins(page, rows, vec4(split.feature));
     let present = wanted & are_present(page, stored);
-    let own_bins = stored - stored_first(vec4(split.first_bin));
+    let own_bins = stored - stored_first(page, vec4(split.first_bin));
     let bad = present & (own_bins >= vec4(width));
     if any(bad) {
         note_fault(true, FAULT_BIN, vec4(page.first_row + culprit(rows, bad), split.feature, culprit(stored, bad), width));
@@ -64,16 +64,11 @@ fn decide_quad(ids: vec4<u32>, wanted: vec4<bool>, split: Work) -> vec2<u32> {
     if any(outside) {
         note_fault(true, FAULT_ROW, vec4(culprit(ids, outside), page.matrix_rows, 0u, 0u));
     }
-#if PAGED
     let on_page = wanted & (ids - page.first_row < vec4(page.rows));
     let own = on_page | (outside & vec4(page.first_row == 0u));
     if !any(own) {
         return vec2(0u);
     }
-#else
-    let on_page = wanted & !outside;
-    let own = wanted;
-#endif
     let found = find_bins(select(vec4(0u), ids - page.first_row, on_page), on_page, split);
     let left = quad_bits(on_page & go_left(found, split));
     return vec2(left, quad_bits(own) & ~left);

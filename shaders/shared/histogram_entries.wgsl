@@ -1,23 +1,11 @@
-// Reading histograms, which start at any 64-bit value of their binding, or are ALIGNED to entries.
+// Reading histograms.
 
-#import sums, u64
+#import sums
 #needs histograms, params
-
-#if ALIGNED
-alias HistogramItem = StoredSums;
-#else
-alias HistogramItem = U64;
-#endif
 
 // Bin `params.bins` is the node's total.
 fn bin_sums(node: u32, bin: u32) -> Sums {
-    let entry = node * (params.bins + 1u) + bin;
-#if ALIGNED
-    return from_stored(histograms[params.histograms_at / 2u + entry]);
-#else
-    let at = params.histograms_at + 2u * entry;
-    return Sums(histograms[at], histograms[at + 1u]);
-#endif
+    return from_stored(histograms[params.histograms_at + node * (params.bins + 1u) + bin]);
 }
 
 // The bins of one feature that one thread of the search takes.

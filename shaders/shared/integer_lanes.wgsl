@@ -1,7 +1,7 @@
 // Arithmetic on one integer of BITS bits. A short one is in the low bits of its lane, and the higher bits of
 // a result are ignored.
 
-#needs BITS, SIGNED
+#needs BITS, params
 
 #if BITS == 64
 #import u64
@@ -21,7 +21,7 @@ fn multiply(a: Lane, b: Lane) -> Lane { return multiply_wide(a.x, b.x) + U64(0u,
 fn truth(a: Lane) -> Lane { return U64(u32(!u64_is_zero(a)), 0u); }
 
 fn less(a: Lane, b: Lane) -> bool {
-    let sign = U64(0u, SIGNED << 31u);
+    let sign = U64(0u, params.is_signed << 31u);
     return u64_less(a ^ sign, b ^ sign);
 }
 #else
@@ -32,7 +32,7 @@ fn multiply(a: Lane, b: Lane) -> Lane { return a * b; }
 fn truth(a: Lane) -> Lane { return u32(a != 0u); }
 
 fn less(a: Lane, b: Lane) -> bool {
-    let sign = SIGNED << (BITS - 1u);
+    let sign = params.is_signed << (BITS - 1u);
     return (a ^ sign) < (b ^ sign);
 }
 #endif

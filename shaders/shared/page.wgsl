@@ -1,12 +1,9 @@
 // Reading a page: the rows of a bin matrix that fit in one binding. Rows are counted from the page's first.
 
-#needs bins, BIN_BITS
+#needs bins
 
 // In place of a bin, for a value that is missing or bad.
 const NO_BIN = 0xffffffffu;
-
-const BINS_PER_WORD = 32u / BIN_BITS;
-const BIN_MASK = 0xffffffffu >> (32u - BIN_BITS);
 
 struct Page {
     first_row: u32,
@@ -17,8 +14,14 @@ struct Page {
     row_step: u32,
     column_step: u32,
     columns: u32,
-    // Dense: the value set aside, with HAS_MISSING. Sparse: the padding, which is the number of bins.
+    // Dense: the value set aside, if any. Sparse: the padding, which is the number of bins.
     missing: u32,
+    has_missing: u32,
+    // Whether a dense matrix holds global bins.
+    is_global: u32,
+    // A word holds 2 to this power of values, each with the bits of `bin_mask`.
+    word_shift: u32,
+    bin_mask: u32,
 }
 
 #if CSR
@@ -44,12 +47,8 @@ fn page_of_row(page: Page, row: u32) -> Page {
 #endif
 
 // What a dense matrix stores for the first bin of a feature.
-fn stored_first(first_bins: vec4<u32>) -> vec4<u32> {
-#if GLOBAL_BINS
-    return first_bins;
-#else
-    return vec4(0u);
-#endif
+fn stored_first(page: Page, first_bins: vec4<u32>) -> vec4<u32> {
+    return select(vec4(0u), first_bins, page.is_global != 0u);
 }
 
 // Which values of a sparse row come before a feature's.
@@ -68,7 +67,7 @@ fn bin_index(page: Page, row: u32, column: u32) -> u32 {
 
 fn stored_bin(page: Page, row: u32, column: u32) -> u32 {
     let index = bin_index(page, row, column);
-    return (bins[index / BINS_PER_WORD] >> ((index % BINS_PER_WORD) * BIN_BITS)) & BIN_MASK;
+    return (bins[index >> page.word_shift] >> ((index << (5u - page.word_shift)) % 32u)) & page.bin_mask;
 }
 
 // Four values, wherever they are.
@@ -83,9 +82,5 @@ fn stored_bins(page: Page, rows: vec4<u32>, columns: vec4<u32>) -> vec4<u32> {
 
 // Which values of a dense matrix stand for a bin.
 fn are_present(page: Page, stored: vec4<u32>) -> vec4<bool> {
-#if HAS_MISSING
-    return stored != vec4(page.missing);
-#else
-    return vec4(true);
-#endif
+    return (stored != vec4(page.missing)) | vec4(page.has_missing == 0u);
 }

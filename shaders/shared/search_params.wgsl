@@ -24,7 +24,7 @@ struct Params {
     mask_words: u32,
     has_bounds: u32,
     has_sums: u32,
-    // Where each list starts in its binding. The first two count 64-bit values.
+    // Where each list starts in its binding. The first counts entries, and the second 64-bit values.
     histograms_at: u32,
     counts_at: u32,
     masks_at: u32,

@@ -44,7 +44,7 @@ impl Gpu {
         let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
         check_limit("a buffer's size in bytes", bytes, self.limits().max_buffer_size)?;
         let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST | extra;
-        usage.set(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE, self.tuning().map_buffers);
+        usage.set(BufferUsages::MAP_READ | BufferUsages::MAP_WRITE, self.tuning().maps_buffers());
         // wgpu cannot bind an empty buffer, so an empty one has room for one element.
         let raw = self.create_buffer(
             "ringfold buffer",

@@ -143,7 +143,7 @@ impl<'a> Commands<'a> {
         check_limit("the number of workgroups in one dispatch", grid.workgroups, side * side)?;
         let (pipeline, params) = (gpu.pipeline(&kernel.variant)?, self.uniform(params)?);
         for Part { first, sides, cost } in
-            grid.parts(tuning.dispatch_cost.into(), side, tuning.grid_rows.into())
+            grid.parts(tuning.dispatch_cost.into(), side, tuning.grid_rows().into())
         {
             let first = self.uniform(first)?;
             let find = |(name, entry): &(String, wgpu::BindGroupLayoutEntry)| {

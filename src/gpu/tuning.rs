@@ -34,23 +34,23 @@ impl AdapterClass {
 pub(crate) struct Offers {
     pub native_i64: bool,
     pub native_f64: bool,
-    atomics_64: bool,
+    pub atomics_64: bool,
     subgroups: bool,
     mappable: bool,
     is_cpu: bool,
     is_amd: bool,
     is_lavapipe: bool,
     threads: u32,
-    /// The entries of a histogram that workgroup memory holds.
-    entries: u32,
-    cores: u32,
+    /// The entries of a histogram that workgroup memory holds, which is also a quarter of its words.
+    pub entries: u32,
+    pub cores: u32,
 }
 
 /// One row of the table, as it stands for a device.
 #[cfg(feature = "cli")]
 #[derive(Clone, Debug)]
 pub struct Setting {
-    /// The part of ringfold that it changes: "all", "fold", "partition", "histogram", "search" or "transfer".
+    /// The part of ringfold that it changes: "all", "partition", "histogram", "search" or "transfer".
     pub scope: &'static str,
     /// The name that `--tune` takes.
     pub name: &'static str,
@@ -109,67 +109,34 @@ macro_rules! table {
 table! { offers;
     /// Threads in a workgroup of the kernels that loop through memory. A CPU runs 8 of them at a time.
     all stream_workgroup_size: u32 = [8, 256], powers(8, offers.threads);
-    /// Items that a thread takes in those kernels, the fold apart.
+    /// Items that a thread takes in those kernels, the partitions apart.
     all stream_items: u32 = [128, 8], powers(1, 256);
-    /// Threads in a workgroup of the kernels whose threads take one item each.
-    all workgroup_size: u32 = [64, 256], powers(8, offers.threads);
-    /// Rows in a dispatch's grid. Software drivers give each core a run of the grid.
-    all grid_rows: u32 = [offers.cores, 1], with(offers.cores, powers(1, 256));
     /// Load 64-bit words. Software drivers pay by the word, whatever its width.
     all wide_loads: bool = [offers.native_i64, false], flag(offers.native_i64);
     /// The most values that one dispatch or pass goes through. A GPU's watchdog kills long ones.
     all dispatch_cost: u32 = [if offers.is_cpu { 1 << 31 } else { 1 << 28 }; 2], [1u32 << 12, 1 << 20, 1 << 28, 1 << 31];
 
-    /// Vectors that a thread folds.
-    fold fold_vectors: u32 = [64, 4], powers(1, 256);
-
-    /// The atomic partition sorts a tile in workgroup memory. Otherwise each thread works alone.
-    partition staged: bool = [false, true], flag(true);
-    /// A workgroup counts a staged tile's rows with subgroup operations.
+    /// On a GPU, a workgroup of the atomic partition counts its rows with subgroup operations.
     partition subgroups: bool = [offers.subgroups; 2], flag(offers.subgroups);
-    /// Threads that share a tile of the atomic partition.
-    partition team_size: u32 = [8, 256], powers(8, offers.threads);
-    /// Rows that each of those takes. A staged tile takes at most 32, and what fits in workgroup memory.
+    /// Rows that a thread of the atomic partition takes. On a GPU that is at most 32, and what fits in workgroup memory.
     partition team_rows: u32 = [128, 8], powers(4, 256);
-    /// In both partitions, a thread's rows are neighbours. Otherwise neighbouring threads' rows are.
-    partition member_runs: bool = [true, false], flag(true);
-    /// Threads in a workgroup of the stable partition.
-    partition stable_workgroup_size: u32 = [8, 256], powers(8, offers.threads);
 
-    /// Threads sum into slices of their own. Otherwise workgroups sum into windows, with atomics.
-    histogram slices: bool = [true, false], flag(true);
-    /// Threads in a workgroup that sums into slices.
-    histogram slice_workgroup_size: u32 = [8; 2], powers(4, 64);
-    /// The number of those workgroups is a multiple of this.
-    histogram slice_workgroups: u32 = [offers.cores; 2], with(offers.cores, powers(1, 256));
-    /// The most quads of columns that one of their threads takes.
+    /// On a software driver, the most quads of columns that a thread sums.
     histogram slice_quads: u32 = [most_quads(offers); 2], 1..=most_quads(offers);
-    /// The most scratch memory for slices, in MiB.
-    histogram slice_mib: u32 = [96; 2], with(96, powers(1, 64));
-    /// Bins in a window.
+    /// On a GPU, the bins that a workgroup sums in its own memory: a window.
     histogram window_bins: u32 = [offers.entries; 2], with(offers.entries, powers(32, offers.entries));
     /// Threads that share a window.
     histogram window_workgroup_size: u32 = [window_threads(offers); 2], powers(32, offers.threads);
     /// The most rows in a window's tile.
     histogram window_rows: u32 = [16_384; 2], powers(256, 32_768);
-    /// Tiles are shorter if that is needed for this many workgroups.
-    histogram window_workgroups: u32 = [1024; 2], powers(64, 16_384);
-    /// Add to a histogram with 64-bit atomics.
-    histogram atomics_64: bool = [offers.atomics_64; 2], flag(offers.atomics_64);
     /// Add to a window with 64-bit atomics. Only AMD's GPUs are known to have that as one instruction.
     histogram window_atomics_64: bool = [offers.atomics_64 && offers.is_amd; 2], flag(offers.atomics_64);
 
-    /// Threads in a workgroup of the split search.
-    search search_workgroup_size: u32 = [32, 256], powers(8, offers.threads.min(offers.entries / 4));
-    /// Bins that one of them takes in a round.
+    /// Bins that a thread of the split search takes at a time.
     search segment_bins: u32 = [256, 4], powers(1, 1024);
-    /// The most rounds of a workgroup. More segments than that take a second dispatch.
-    search search_rounds: u32 = [64, 1], powers(1, 256);
 
     /// Shaders read uploads where the host wrote them.
     transfer bind_uploads: bool = [offers.mappable; 2], flag(offers.mappable);
-    /// Buffers that ringfold creates can be mapped. On a GPU, even an integrated one, they may then be uncached.
-    transfer map_buffers: bool = [offers.mappable, false], flag(offers.mappable);
 }
 
 impl Tuning {
@@ -206,9 +173,23 @@ impl Tuning {
         Self::defaults(class, offers)
     }
 
-    /// The entries of a histogram that workgroup memory holds, which is also a quarter of its words.
-    pub(crate) fn workgroup_entries(&self) -> u32 {
-        self.offers.entries
+    pub(crate) fn is_software(&self) -> bool {
+        self.class == AdapterClass::Software
+    }
+
+    /// Threads in a workgroup of the kernels whose threads take one item each.
+    pub(crate) fn workgroup_size(&self) -> u32 {
+        if self.is_software() { 64 } else { 256 }
+    }
+
+    /// Rows in a dispatch's grid. Software drivers give each core a run of the grid.
+    pub(super) fn grid_rows(&self) -> u32 {
+        if self.is_software() { self.offers.cores } else { 1 }
+    }
+
+    /// Whether buffers that ringfold creates can be mapped. On a GPU, even an integrated one, they might then be uncached.
+    pub(super) fn maps_buffers(&self) -> bool {
+        self.is_software() && self.offers.mappable
     }
 }
 

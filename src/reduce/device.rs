@@ -4,10 +4,11 @@ use wgpu::BufferUsages;
 
 use super::{
     Pass,
-    kernels::{self, Access, CUSTOM_WORKGROUP_SIZE, CustomParams, FoldParams},
+    kernels::{self, Access, CustomParams, FoldParams, WORKGROUP_SIZE},
 };
 use crate::{
-    ElementType, ReduceOp, Result,
+    ElementType::{self, I8, I16, I32, I64},
+    ReduceOp, Result,
     element::lcm,
     gpu::{Commands, Grid, Kernel, Span},
 };
@@ -44,8 +45,7 @@ impl DeviceFold {
             let (dst, src) = (dst.part(at, len), src.part(at, len));
             match *self {
                 Self::Builtin { element, op } => {
-                    let kernel = |access| kernels::fold(gpu.tuning(), element, op, exact, access);
-                    record_builtin(commands, kernel, dst, src, pass)?;
+                    record_builtin(commands, element, op, exact, dst, src, pass)?
                 }
                 Self::Custom { .. } if pass.alone => {}
                 Self::Custom { ref kernel, size, cost } => {
@@ -54,7 +54,7 @@ impl DeviceFold {
                         kernel,
                         CustomParams { dst_at, src_at, count: (len / size) as u32 },
                         &[("ringfold_dst", dst), ("ringfold_src", src)],
-                        Grid::covering(len / size, CUSTOM_WORKGROUP_SIZE, cost),
+                        Grid::covering(len / size, WORKGROUP_SIZE, cost),
                     )?;
                 }
             }
@@ -65,7 +65,9 @@ impl DeviceFold {
 
 fn record_builtin(
     commands: &mut Commands<'_>,
-    kernel: impl Fn(Access) -> Kernel<FoldParams>,
+    element: ElementType,
+    op: ReduceOp,
+    exact: bool,
     dst: Span<'_>,
     src: Span<'_>,
     pass: Pass,
@@ -84,9 +86,13 @@ fn record_builtin(
     {
         if start < end {
             let spans = [dst, src].map(|span| span.part(start, end - start));
-            let (unit, threads) = match access {
-                Access::Bytes => (1, spans[0].words().len.div_ceil(8)),
-                Access::Vectors => (vector, ((end - start) / vector).div_ceil(tuning.fold_vectors.into())),
+            let (unit, workgroup_size, thread_bytes) = match access {
+                Access::Bytes => (1, WORKGROUP_SIZE, 8),
+                Access::Vectors => (
+                    vector,
+                    tuning.stream_workgroup_size,
+                    vector * u64::from(kernels::thread_vectors(&tuning)),
+                ),
             };
             let [(dst, dst_at), (src, src_at)] = spans.map(|span| commands.gpu.window(span, unit));
             let params = FoldParams {
@@ -98,10 +104,17 @@ fn record_builtin(
                 finish: pass.finish.into(),
                 alone: pass.alone.into(),
                 ranks: pass.ranks,
+                op: op as u32,
+                is_signed: matches!(element, I8 | I16 | I32 | I64).into(),
             };
-            let thread_words = (end - start).div_ceil(4 * threads);
-            let grid = Grid::covering(threads, access.workgroup_size(&tuning), thread_words);
-            commands.dispatch(&kernel(access), params, &[("dst", dst), ("src", src)], grid)?;
+            let grid =
+                Grid::covering(spans[0].words().len.div_ceil(thread_bytes), workgroup_size, thread_bytes / 4);
+            commands.dispatch(
+                &kernels::fold(&tuning, element, op, exact, access),
+                params,
+                &[("dst", dst), ("src", src)],
+                grid,
+            )?;
         }
     }
     Ok(())

@@ -293,7 +293,7 @@ impl<'a> DeviceFloats<'a> {
             BoundFloats { params, search_turns: kernels::search_turns(longest), values, columns, row_ptrs };
         if bound.is_csr() && self.checked_from.is_none() {
             let bindings = [&bound.bindings()[..], &[("fault", gpu.fault_record())]].concat();
-            let grid = Grid::covering(entries, gpu.tuning().workgroup_size, 2u32);
+            let grid = Grid::covering(entries, gpu.tuning().workgroup_size(), 2u32);
             commands.dispatch(
                 &kernels::check_columns(gpu.tuning()),
                 CheckParams { floats: params },

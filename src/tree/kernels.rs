@@ -6,6 +6,7 @@ params! {
     struct PageParams {
         first_row: u32, rows: u32, matrix_rows: u32, skip: u32,
         row_step: u32, column_step: u32, columns: u32, missing: u32,
+        has_missing: u32, is_global: u32, word_shift: u32, bin_mask: u32,
     }
     struct TileParams { nodes: u32, tile_rows: u32, tile_alignment: u32, most_tiles: u32 }
     struct Rule {
@@ -62,26 +63,18 @@ params! {
 /// What a kernel needs to know of a matrix when it is compiled.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Storage {
-    pub bits: u32,
-    /// Rows hold only their present features. That includes `csr`.
-    pub sparse: bool,
-    pub csr: bool,
-    /// A dense matrix holds global bins.
-    pub global: bool,
-    pub has_missing: bool,
-    pub packing: Packing,
-    /// There are several pages.
-    pub paged: bool,
+    pub layout: Layout,
+    /// The bits of a value, if a row's values share words. Only histograms read several at once.
+    pub packed: Option<u32>,
+    /// A dense row never starts inside a word.
+    pub has_whole_words: bool,
 }
 
-/// How the values of one row share words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Packing {
-    /// They do not: the matrix is column-major, or has 32-bit values.
-    Apart,
-    /// A row may start inside a word.
-    Packed,
-    WholeWords,
+pub(crate) enum Layout {
+    Dense,
+    Sparse,
+    Csr,
 }
 
 /// The items that a workgroup takes in the kernels that loop through memory.
@@ -93,13 +86,8 @@ fn streaming<P>(entry_point: &'static str, tuning: &Tuning) -> Kernel<P> {
     Kernel::new(entry_point).constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
 }
 
-fn reading<P>(entry_point: &'static str, storage: Storage) -> Kernel<P> {
-    Kernel::new(entry_point)
-        .constant("BIN_BITS", storage.bits)
-        .flag("SPARSE", storage.sparse)
-        .flag("CSR", storage.csr)
-        .flag("GLOBAL_BINS", storage.global)
-        .flag("HAS_MISSING", storage.has_missing && !storage.sparse)
+fn reading<P>(entry_point: &'static str, Storage { layout, .. }: Storage) -> Kernel<P> {
+    Kernel::new(entry_point).flag("SPARSE", layout != Layout::Dense).flag("CSR", layout == Layout::Csr)
 }
 
 /// The turns of a loop that searches this many sorted values.
@@ -108,7 +96,7 @@ pub(super) fn search_turns(len: usize) -> u32 {
 }
 
 pub(crate) fn check_columns(tuning: &Tuning) -> Kernel<CheckParams> {
-    Kernel::new("check_columns").flag("FROM_CSR", true).constant("WORKGROUP_SIZE", tuning.workgroup_size)
+    Kernel::new("check_columns").flag("FROM_CSR", true).constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
 pub(crate) fn bin(tuning: &Tuning, bits: u32, from_csr: bool, entries: bool) -> Kernel<BinParams> {
@@ -124,7 +112,7 @@ fn walking<P>(kernel: Kernel<P>, tuning: &Tuning, leaves: bool, categories: bool
         .flag("LEAVES", leaves)
         .flag("HAS_CATEGORIES", categories)
         .flag("WIDE_LOADS", tuning.wide_loads)
-        .constant("WORKGROUP_SIZE", tuning.workgroup_size)
+        .constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
 pub(crate) fn predict_floats(
@@ -146,7 +134,7 @@ pub(crate) fn predict_bins(
 }
 
 pub(crate) fn sample_rows(tuning: &Tuning) -> Kernel<SampleParams> {
-    Kernel::new("sample_rows").constant("WORKGROUP_SIZE", tuning.workgroup_size)
+    Kernel::new("sample_rows").constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
 pub(crate) fn reset_rows(tuning: &Tuning) -> Kernel<ResetParams> {
@@ -172,17 +160,16 @@ fn deciding(
     categories: bool,
 ) -> Kernel<PartitionParams> {
     reading(entry_point, storage)
-        .flag("PAGED", storage.paged)
         .flag("HAS_CATEGORIES", categories)
-        .flag("MEMBER_RUNS", tuning.member_runs)
+        .flag("MEMBER_RUNS", tuning.is_software())
         .flag("WIDE_LOADS", tuning.wide_loads)
 }
 
 /// The rows that a thread of the atomic partition takes.
 pub(super) fn team_rows(tuning: &Tuning) -> u32 {
-    // A staged tile has at most half of the workgroup's memory.
-    let fitting = (2 * tuning.workgroup_entries() / tuning.team_size).clamp(4, 32);
-    if tuning.staged { tuning.team_rows.min(1 << fitting.ilog2()) } else { tuning.team_rows }
+    // On a GPU, a tile has at most half of the workgroup's memory.
+    let fitting = (2 * tuning.offers.entries / tuning.stream_workgroup_size).clamp(4, 32);
+    if tuning.is_software() { tuning.team_rows } else { tuning.team_rows.min(1 << fitting.ilog2()) }
 }
 
 pub(crate) fn atomic_partition(
@@ -190,20 +177,16 @@ pub(crate) fn atomic_partition(
     storage: Storage,
     categories: bool,
 ) -> Kernel<PartitionParams> {
-    deciding(
-        if tuning.staged { "partition_workgroup" } else { "partition_threads" },
-        tuning,
-        storage,
-        categories,
-    )
-    .flag("SUBGROUPS", tuning.staged && tuning.subgroups)
-    .constant("TEAM_SIZE", tuning.team_size)
-    .constant("ROWS", team_rows(tuning))
+    let entry_point = if tuning.is_software() { "partition_threads" } else { "partition_workgroup" };
+    deciding(entry_point, tuning, storage, categories)
+        .flag("SUBGROUPS", tuning.subgroups && !tuning.is_software())
+        .constant("TEAM_SIZE", tuning.stream_workgroup_size)
+        .constant("ROWS", team_rows(tuning))
 }
 
 pub(crate) fn stable_decide(tuning: &Tuning, storage: Storage, categories: bool) -> Kernel<PartitionParams> {
     deciding("stable_decide", tuning, storage, categories)
-        .constant("WORKGROUP_SIZE", tuning.stable_workgroup_size)
+        .constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
 }
 
 pub(crate) fn stable_count() -> Kernel<BlockParams> {
@@ -216,54 +199,50 @@ pub(crate) fn stable_sum() -> Kernel<BlockParams> {
 
 pub(crate) fn stable_write(tuning: &Tuning) -> Kernel<StableWriteParams> {
     Kernel::new("stable_write")
-        .flag("MEMBER_RUNS", tuning.member_runs)
+        .flag("MEMBER_RUNS", tuning.is_software())
         .flag("WIDE_LOADS", tuning.wide_loads)
-        .constant("WORKGROUP_SIZE", tuning.stable_workgroup_size)
+        .constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
 }
 
 fn summing<P>(entry_point: &'static str, storage: Storage) -> Kernel<P> {
     reading(entry_point, storage)
-        .flag("PACKED", storage.packing != Packing::Apart)
-        .flag("WHOLE_WORDS", storage.packing == Packing::WholeWords)
+        .constant("PACKED", storage.packed.unwrap_or(0))
+        .flag("WHOLE_WORDS", storage.has_whole_words)
 }
 
 /// A thread takes `quads` quads of a dense matrix's columns.
 pub(crate) fn histogram_slices(tuning: &Tuning, storage: Storage, quads: u32) -> Kernel<SliceParams> {
     summing("histogram_slices", storage)
         .flag("WIDE_LOADS", tuning.wide_loads)
-        .constant("WORKGROUP_SIZE", tuning.slice_workgroup_size)
-        .constant("QUADS", if storage.sparse { 1 } else { quads })
+        .constant("QUADS", if storage.layout != Layout::Dense { 1 } else { quads })
 }
 
 pub(crate) fn merge_slices(tuning: &Tuning) -> Kernel<MergeParams> {
     Kernel::new("merge_slices")
         .flag("WIDE_LOADS", tuning.wide_loads)
-        .constant("WORKGROUP_SIZE", tuning.workgroup_size)
+        .constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
 pub(crate) fn histogram_windows(tuning: &Tuning, storage: Storage) -> Kernel<WindowParams> {
     summing("histogram_windows", storage)
-        .flag("ATOMICS_64", tuning.atomics_64)
+        .flag("ATOMICS_64", tuning.offers.atomics_64)
         .flag("WINDOW_ATOMICS_64", tuning.window_atomics_64)
         .constant("WORKGROUP_SIZE", tuning.window_workgroup_size)
         .constant("WINDOW_BINS", tuning.window_bins)
 }
 
-/// `aligned` says that histograms start on multiples of 16 bytes, as entries of their buffers.
-fn on_entries<P>(entry_point: &'static str, tuning: &Tuning, aligned: bool) -> Kernel<P> {
-    Kernel::new(entry_point).flag("ALIGNED", aligned).flag("WIDE_LOADS", aligned && tuning.wide_loads)
+pub(crate) fn subtract(tuning: &Tuning) -> Kernel<SubtractParams> {
+    streaming("subtract", tuning).flag("WIDE_LOADS", tuning.wide_loads).constant("ITEMS", tuning.stream_items)
 }
 
-pub(crate) fn subtract(tuning: &Tuning, aligned: bool) -> Kernel<SubtractParams> {
-    on_entries("subtract", tuning, aligned)
-        .constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
-        .constant("ITEMS", tuning.stream_items)
+/// The threads in a workgroup of the split search.
+pub(super) fn search_threads(tuning: &Tuning) -> u32 {
+    if tuning.is_software() { 32 } else { 256 }
 }
 
 /// What the kernels of a search need to know when they are compiled.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Searching {
-    pub aligned: bool,
     /// Children need a least number of rows.
     pub counts: bool,
     /// There are categories, or weights have a greatest step or bounds.
@@ -281,7 +260,10 @@ pub(crate) enum Share {
 
 impl Searching {
     fn kernel(self, entry_point: &'static str, tuning: &Tuning) -> Kernel<SearchParams> {
-        on_entries(entry_point, tuning, self.aligned).flag("COUNTS", self.counts).flag("FULL", self.full)
+        Kernel::new(entry_point)
+            .flag("WIDE_LOADS", tuning.wide_loads)
+            .flag("COUNTS", self.counts)
+            .flag("FULL", self.full)
     }
 
     /// With either extra, `search` has no bindings left for the splits.
@@ -294,12 +276,12 @@ impl Searching {
             .flag("ROUNDS", share == Share::NodeInRounds)
             .flag("PARTS", matches!(share, Share::Part | Share::PresummedPart))
             .flag("PRESUMMED", share == Share::PresummedPart)
-            .constant("WORKGROUP_SIZE", tuning.search_workgroup_size)
+            .constant("WORKGROUP_SIZE", search_threads(tuning))
     }
 
     /// With `wide`, a feature has so many categories that fewer threads would pass `MAX_TURNS`.
     pub(crate) fn categories(self, tuning: &Tuning, wide: bool) -> Kernel<SearchParams> {
-        let threads = if wide { 128 } else { tuning.search_workgroup_size.min(128) };
+        let threads = if wide { 128 } else { search_threads(tuning).min(128) };
         Self { full: true, ..self }.kernel("search_categories", tuning).constant("WORKGROUP_SIZE", threads)
     }
 
@@ -309,6 +291,6 @@ impl Searching {
 
     pub(crate) fn presum(self, tuning: &Tuning) -> Kernel<SearchParams> {
         let kernel = Self { full: false, ..self }.kernel("search_presum", tuning);
-        kernel.constant("WORKGROUP_SIZE", tuning.workgroup_size)
+        kernel.constant("WORKGROUP_SIZE", tuning.workgroup_size())
     }
 }

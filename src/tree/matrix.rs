@@ -5,7 +5,7 @@ use std::{fmt, ops::Range, sync::Arc};
 use super::{
     Bin, BinLayout, Cuts,
     bins::{Geometry, fitting_rows, relative_row_ptrs},
-    kernels::{Packing, PageParams, Storage, search_turns},
+    kernels::{Layout, PageParams, Storage, search_turns},
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result,
@@ -316,18 +316,19 @@ impl BinMatrix {
 
     pub(super) fn storage(&self) -> Storage {
         let geometry = self.geometry();
+        let layout = match (geometry.is_sparse(), geometry.entries) {
+            (false, _) => Layout::Dense,
+            (true, None) => Layout::Sparse,
+            (true, Some(_)) => Layout::Csr,
+        };
+        let bits = 8 * geometry.bin_bytes;
+        let is_packed = !geometry.is_column_major() && bits < 32;
         Storage {
-            bits: 8 * geometry.bin_bytes as u32,
-            sparse: geometry.is_sparse(),
-            csr: geometry.entries.is_some(),
-            global: geometry.is_global(),
-            has_missing: geometry.missing().is_some(),
-            packing: match geometry.columns * geometry.bin_bytes % 4 {
-                _ if geometry.is_column_major() || geometry.bin_bytes == 4 => Packing::Apart,
-                0 if geometry.entries.is_none() => Packing::WholeWords,
-                _ => Packing::Packed,
-            },
-            paged: self.shared.pages.len() > 1,
+            layout,
+            packed: is_packed.then_some(bits as u32),
+            has_whole_words: is_packed
+                && layout == Layout::Dense
+                && (geometry.columns * bits).is_multiple_of(32),
         }
     }
 
@@ -349,6 +350,10 @@ impl BinMatrix {
                 column_step: column_step as u32,
                 columns: columns as u32,
                 missing: geometry.missing().unwrap_or(0),
+                has_missing: geometry.missing().is_some().into(),
+                is_global: geometry.is_global().into(),
+                word_shift: (4 / bin_bytes).ilog2(),
+                bin_mask: u32::MAX >> (32 - 8 * bin_bytes),
             };
             let row_ptrs = page.index.as_ref().map_or(window.part(0, 0), DeviceBuffer::span);
             (params, [("bins", window), ("row_ptrs", row_ptrs)])

@@ -127,8 +127,11 @@ impl Partitioner {
         let [ranges, splits, categories] = tables.spans();
         let (category_words, trusted) = (categories.len as usize / 4, matches!(tables, Tables::Uploaded(_)));
         let purpose = Purpose::Partition { matrix, splits, children, category_words };
-        let tile_rows =
-            if self.stable { STABLE_TILE_ROWS } else { tuning.team_size * kernels::team_rows(tuning) };
+        let tile_rows = if self.stable {
+            STABLE_TILE_ROWS
+        } else {
+            tuning.stream_workgroup_size * kernels::team_rows(tuning)
+        };
         // Threads load row ids four at a time.
         let plan = plan::record(
             commands,
@@ -183,7 +186,7 @@ impl Partitioner {
             ("block_lefts", self.block_lefts.reserve(gpu, what, 4 * blocks)?),
         ]);
         let thread_cost = u64::from(STABLE_TILE_ROWS) / STABLE_TEAM_SIZE * row_cost;
-        let grid = Grid::covering(tiles * STABLE_TEAM_SIZE, tuning.stable_workgroup_size, thread_cost);
+        let grid = Grid::covering(tiles * STABLE_TEAM_SIZE, tuning.stream_workgroup_size, thread_cost);
         for_each_page(kernels::stable_decide(tuning, storage, category_words > 0), &bindings, grid)?;
         let params = BlockParams { blocks: blocks as u32 };
         commands.dispatch(

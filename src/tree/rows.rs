@@ -122,7 +122,7 @@ impl RowSet {
         gpu.record(encoder, |commands| {
             commands.clear_words(root.span());
             let bindings = [("rows", self.ids.span()), ("root", root.span())];
-            let grid = Grid::covering(rows, 32 * gpu.tuning().workgroup_size, 1u32);
+            let grid = Grid::covering(rows, 32 * gpu.tuning().workgroup_size(), 1u32);
             commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, grid)
         })
     }

@@ -94,7 +94,7 @@ impl Rows<'_> {
         let (first_tree, end_tree, categories) = (run.start as u32, run.end as u32, trees.sets.len > 0);
         let shared = [("fault", gpu.fault_record()), ("nodes", trees.nodes), ("sets", trees.sets)];
         let turns: u64 = trees.costs[run].iter().map(|cost| cost.turns(self.search_turns())).sum();
-        let grid = |rows: u32| Grid::covering(rows, tuning.workgroup_size, turns);
+        let grid = |rows: u32| Grid::covering(rows, tuning.workgroup_size(), turns);
         match self {
             Self::Floats(floats) => {
                 let (results, results_at) = gpu.window(results, 4);

@@ -147,10 +147,10 @@ fn the_listed_settings_can_be_swept() {
     assert!(success && rows.iter().any(|row| row.starts_with(&["partition", "team_rows", "16"])), "{out}");
 
     for bench in ["fold -b 4K -e 4K", "all-reduce --ranks 2 -b 4K -e 4K"] {
-        let lines = json(&format!("{bench} --tune fold_vectors=1,8 --tune Grid-Rows=1,2"));
+        let lines = json(&format!("{bench} --tune stream_items=1,8 --tune Team-Rows=4,8"));
         let tuned: Vec<_> = lines.iter().map(|line| line["tune"].clone()).collect();
-        let expected = [(1, 1), (1, 2), (8, 1), (8, 2)]
-            .map(|(vectors, rows)| serde_json::json!({ "fold_vectors": vectors, "grid_rows": rows }));
+        let expected = [(1, 4), (1, 8), (8, 4), (8, 8)]
+            .map(|(items, rows)| serde_json::json!({ "stream_items": items, "team_rows": rows }));
         assert_eq!(tuned, expected, "{bench}");
     }
 }
@@ -194,9 +194,9 @@ fn bad_flags_say_what_is_wrong() {
         ("all-reduce --ranks 0", "--ranks"),
         ("broadcast --memory host -r 2", "root 2 is not among 2 ranks"),
         ("partition --rows 0", "--rows"),
-        ("fold --tune vectors=4", "fold_vectors"),
-        ("fold --tune fold_vectors=3", "one of [1, 2, 4"),
-        ("fold --tune grid_rows=1 --tune grid_rows=2", "twice"),
+        ("fold --tune items=4", "stream_items"),
+        ("fold --tune stream_items=3", "one of [1, 2, 4"),
+        ("fold --tune team_rows=4 --tune team_rows=8", "twice"),
     ] {
         let (success, _, err) = ringfold(&format!("bench {flags}"), &[]);
         assert!(!success && err.contains(message), "{flags}: {err}");

@@ -34,8 +34,7 @@ pub struct Tuned {
 
 fn parse_sweep(text: &str) -> Result<(String, Vec<u32>), String> {
     let text = text.to_lowercase();
-    let (name, values) =
-        text.split_once('=').ok_or("expected a name and values, such as team_size=128,256")?;
+    let (name, values) = text.split_once('=').ok_or("expected a name and values, such as team_rows=8,16")?;
     let value = |value: &str| match value.trim() {
         "false" | "off" => Ok(0),
         "true" | "on" => Ok(1),

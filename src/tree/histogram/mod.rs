@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result, View, ViewMut,
-    error::{check_len, check_limit},
+    error::{check_len, check_limit, check_multiple},
     gpu::{Grid, Span, check_disjoint},
 };
 
@@ -63,6 +63,18 @@ impl BinMatrix {
     pub(super) fn histogram_len(&self) -> Result<usize> {
         let len = 2 * (u64::from(self.geometry().bins()) + 1);
         self.gpu().check_binding("the size of one node's histogram in bytes", 8 * len).map(|()| len as usize)
+    }
+
+    /// The bytes of this many nodes' histograms, which kernels load an entry at a time.
+    pub(super) fn histograms<'a>(
+        &self,
+        what: &'static str,
+        view: View<'a, i64>,
+        nodes: usize,
+    ) -> Result<Span<'a>> {
+        check_len(what, view.len(), nodes.saturating_mul(self.histogram_len()?))?;
+        let span = view.storage(self.gpu(), what)?;
+        check_multiple("the index at which a view of histograms starts", span.offset / 8, 2).map(|()| span)
     }
 }
 
@@ -149,13 +161,16 @@ impl HistogramBuilder {
     ) -> Result<()> {
         let (gpu, splits, children) = (self.matrix.gpu(), splits.into(), children.into());
         let nodes = splits.len();
-        let written =
-            self.histograms("the buffer of the children's histograms", children.as_view(), 2 * nodes)?;
+        let written = self.matrix.histograms(
+            "the buffer of the children's histograms",
+            children.as_view(),
+            2 * nodes,
+        )?;
         let (parents, lighter) = (parents.into(), lighter.into());
         children.set_local_units(parents.has_local_units() || lighter.has_local_units());
         let read = [
-            self.histograms("the buffer of the parents' histograms", parents, nodes)?,
-            self.histograms("the buffer of the lighter children's histograms", lighter, nodes)?,
+            self.matrix.histograms("the buffer of the parents' histograms", parents, nodes)?,
+            self.matrix.histograms("the buffer of the lighter children's histograms", lighter, nodes)?,
         ];
         let splits = splits.storage(gpu, "the list of splits")?;
         check_disjoint(&[written], &[read[0], read[1], splits])?;
@@ -163,19 +178,17 @@ impl HistogramBuilder {
         let node_bytes = 8 * self.node_len() as u64;
         let split_bytes = size_of::<Split>() as u64;
         let batch = (self.nodes_in_binding() / 2).max(1);
-        let aligned = [written, read[0], read[1]].iter().all(|span| span.offset.is_multiple_of(ENTRY_BYTES));
-        let item_bytes = if aligned { ENTRY_BYTES } else { 8 };
-        let node_blocks = (node_bytes / item_bytes).div_ceil(kernels::stream_block(gpu.tuning()).into());
+        let node_blocks = (node_bytes / ENTRY_BYTES).div_ceil(kernels::stream_block(gpu.tuning()).into());
         gpu.record(encoder, |commands| {
             (0..nodes).step_by(batch).try_for_each(|first| {
                 let (first, count) = (first as u64, batch.min(nodes - first) as u64);
                 let [(parents, parents_at), (lighter, lighter_at)] = read
-                    .map(|span| gpu.window(span.part(first * node_bytes, count * node_bytes), item_bytes));
+                    .map(|span| gpu.window(span.part(first * node_bytes, count * node_bytes), ENTRY_BYTES));
                 // The two sides are bound apart, since even one node's children may not fit in a binding.
                 let [(lefts, lefts_at), (rights, rights_at)] = [0, 1].map(|side| {
                     gpu.window(
                         written.part((2 * first + side) * node_bytes, (2 * count - 1) * node_bytes),
-                        item_bytes,
+                        ENTRY_BYTES,
                     )
                 });
                 let (splits, splits_at) =
@@ -184,7 +197,7 @@ impl HistogramBuilder {
                     nodes: count as u32,
                     node_blocks: node_blocks as u32,
                     splits_at,
-                    node_len: (node_bytes / item_bytes) as u32,
+                    node_len: (node_bytes / ENTRY_BYTES) as u32,
                     parents_at,
                     lighter_at,
                     lefts_at,
@@ -198,18 +211,13 @@ impl HistogramBuilder {
                     ("splits", splits),
                 ];
                 commands.dispatch(
-                    &kernels::subtract(gpu.tuning(), aligned),
+                    &kernels::subtract(gpu.tuning()),
                     params,
                     &bindings,
                     Grid::new(count * node_blocks, 4 * kernels::stream_block(gpu.tuning())),
                 )
             })
         })
-    }
-
-    fn histograms<'a>(&self, what: &'static str, view: View<'a, i64>, nodes: usize) -> Result<Span<'a>> {
-        check_len(what, view.len(), nodes.saturating_mul(self.node_len()))?;
-        view.storage(self.matrix.gpu(), what)
     }
 
     fn build(
@@ -224,6 +232,7 @@ impl HistogramBuilder {
         let nodes = splits.map_or(ranges.len(), |splits| splits.len());
         check_limit("the number of histograms in one call", nodes as u64, self.max_nodes() as u64)?;
         let output = self
+            .matrix
             .histograms("the buffer of histograms", histograms.as_view(), nodes)?
             .require("the buffer of histograms", BufferUsages::COPY_DST)?;
         let (matrix, gpu) = (&self.matrix, self.matrix.gpu());

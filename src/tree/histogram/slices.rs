@@ -12,6 +12,11 @@ use crate::{
     },
 };
 
+/// As in `shaders/histogram_slices.wgsl`.
+const WORKGROUP_SIZE: u32 = 8;
+
+const MAX_SCRATCH_BYTES: u64 = 96 << 20;
+
 /// `merge_slices` loops over them.
 const MAX_SPANS: u64 = 4096;
 
@@ -40,15 +45,14 @@ impl Slices {
     pub(super) fn new(matrix: &BinMatrix) -> Option<Self> {
         let (gpu, geometry) = (matrix.gpu(), matrix.geometry());
         let (entries, quads) = (u64::from(geometry.bins()) + 1, geometry.columns.div_ceil(4).max(1) as u64);
-        let room =
-            gpu.max_binding_bytes().min(u64::from(gpu.tuning().slice_mib) << 20) / (entries * ENTRY_BYTES);
+        let room = gpu.max_binding_bytes().min(MAX_SCRATCH_BYTES) / (entries * ENTRY_BYTES);
         let (runs, row_turns) = match geometry.is_sparse() {
             true => (1, quads + 2),
             false => (quads.div_ceil(gpu.tuning().slice_quads.into()), 1),
         };
         let too_wide = geometry.is_sparse() && geometry.columns > MAX_SPARSE_COLUMNS;
         let pass_rows = MAX_TURNS / row_turns;
-        (gpu.tuning().slices && room >= 4 && !too_wide).then(|| Self {
+        (gpu.tuning().is_software() && room >= 4 && !too_wide).then(|| Self {
             node_bytes: entries * ENTRY_BYTES,
             room,
             runs,
@@ -71,14 +75,14 @@ impl Slices {
         let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
         let (nodes, rows) = (u64::from(inputs.plan.tiles.nodes), inputs.rows.len / 4);
         let (bins, node_bytes) = (inputs.matrix.geometry().bins(), self.node_bytes);
-        let spans = self.spans(tuning.slice_workgroups * tuning.slice_workgroup_size, rows);
+        let spans = self.spans(tuning.offers.cores * WORKGROUP_SIZE, rows);
         let batch = (self.room - (spans - 1)).min(nodes).max(1);
         let scratch =
             self.histograms.reserve(gpu, "the slices in bytes", (batch + spans - 1) * node_bytes)?;
         let owners = self.owners.reserve(gpu, "the slices' owners in bytes", 4 * (spans + 1))?;
         let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.run_quads);
         let thread_cells = rows.div_ceil(spans).min(self.pass_rows) * inputs.matrix.geometry().columns as u64;
-        let grid = Grid::covering(spans * self.runs, tuning.slice_workgroup_size, thread_cells / self.runs);
+        let grid = Grid::covering(spans * self.runs, WORKGROUP_SIZE, thread_cells / self.runs);
 
         for first_node in (0..nodes).step_by(batch as usize) {
             let count = batch.min(nodes - first_node);
@@ -106,7 +110,7 @@ impl Slices {
             }
             if spans > 1 {
                 let params = MergeParams { nodes: count as u32, entries: bins + 1, spans: spans as u32 };
-                let grid = Grid::covering(bins + 1, tuning.workgroup_size, spans);
+                let grid = Grid::covering(bins + 1, tuning.workgroup_size(), spans);
                 commands.dispatch(&kernels::merge_slices(tuning), params, &written, grid)?;
             }
             let sums = histograms.part(0, count * node_bytes);

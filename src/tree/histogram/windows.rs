@@ -20,6 +20,9 @@ const MAX_GROUP_QUADS: u32 = 32;
 /// Columns with more bins than a window are read once for each window, up to this many times.
 const MAX_READS: u32 = 4;
 
+/// Tiles are shorter if that is needed for this many workgroups.
+const ENOUGH_WORKGROUPS: u64 = 1024;
+
 /// Shorter tiles would spend most of their time on clearing their windows and adding them up.
 const LEAST_TILE_ROWS: u64 = 1024;
 
@@ -79,7 +82,7 @@ fn groups(geometry: &Geometry, window_bins: u32) -> Vec<Group> {
 }
 
 fn tile_rows(tuning: &Tuning, rows: u64, groups: usize) -> u32 {
-    let filling = rows * groups as u64 / u64::from(tuning.window_workgroups);
+    let filling = rows * groups as u64 / ENOUGH_WORKGROUPS;
     filling.max(LEAST_TILE_ROWS).min(tuning.window_rows.into()) as u32
 }
 

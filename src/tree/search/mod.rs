@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result, View, ViewMut,
-    error::{check_len, check_multiple},
+    error::check_len,
     gpu::{Commands, Grid, Scratch, Span, check_disjoint},
 };
 
@@ -181,8 +181,7 @@ impl SplitSearch {
     /// Like [`record`](Self::record), with the buffers that some options need.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] if such a buffer is lacking; [`Error::Misaligned`] if counts, bounds,
-    /// categories or `max_delta_step` are used and `histograms` starts at an odd element; and see the [module](super).
+    /// [`Error::InvalidArgument`] if such a buffer is lacking; and see the [module](super).
     pub fn record_with<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,
@@ -253,7 +252,7 @@ impl SplitSearch {
         check_len("the list of weights", weights.len(), 2 * nodes)?;
         let splits = splits.storage(gpu, "the list of splits")?;
         let lists = [
-            list(gpu, "the buffer of histograms", Some(histograms), values)?,
+            Some(self.matrix.histograms("the buffer of histograms", histograms, nodes)?),
             list(gpu, "the buffer of counts", extras.counts.filter(|_| self.options.needs_counts()), values)?,
             list(gpu, "the list of feature masks", extras.feature_masks, mask_words)?,
             list(gpu, "the list of bounds", extras.bounds, nodes)?,
@@ -288,17 +287,9 @@ impl SplitSearch {
         let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
         let [histograms, counts, masks, bounds, splits, weights, sums, child_bounds, sets] = lists;
         let searching = Searching {
-            aligned: histograms.offset.is_multiple_of(ENTRY_BYTES),
             counts: self.options.needs_counts(),
             full: self.options.clips() || bounds.len > 0 || !self.categories.table.is_empty(),
         };
-        if searching.needs_parts() {
-            check_multiple(
-                "with these options, the histograms' offset in bytes",
-                histograms.offset,
-                ENTRY_BYTES,
-            )?;
-        }
         let Division { parts, fits_rounds, most_siblings, presummed } = self.division;
         let chooses = !fits_rounds || searching.needs_parts();
         let (parts, rounds) = if chooses { (parts, 1) } else { (1, parts) };
@@ -335,7 +326,7 @@ impl SplitSearch {
             mask_words: (masks.len / nodes / 4) as u32,
             has_bounds: (bounds.len > 0).into(),
             has_sums: (sums.len > 0).into(),
-            histograms_at: bind("histograms", histograms, 8),
+            histograms_at: bind("histograms", histograms, ENTRY_BYTES),
             counts_at: bind("counts", counts, 8),
             masks_at: bind("masks", masks, 4),
             bounds_at: bind("node_bounds", bounds, 8),
@@ -356,7 +347,7 @@ impl SplitSearch {
         )?;
         if presummed {
             let segments = nodes * u64::from(params.segments);
-            let grid = Grid::covering(segments, tuning.workgroup_size, params.bins / params.segments);
+            let grid = Grid::covering(segments, tuning.workgroup_size(), params.bins / params.segments);
             commands.dispatch(&searching.presum(tuning), params, &bindings, grid)?;
         }
         let share = match (presummed, chooses, rounds) {

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::tree::{BinMatrix, plan::MAX_TURNS};
+use crate::tree::{BinMatrix, kernels::search_threads, plan::MAX_TURNS};
 
 /// Past this many segments of a node they get longer, so that their table stays small.
 const MANY_SEGMENTS: u32 = 1 << 16;
@@ -11,6 +11,9 @@ const MANY_SEGMENTS: u32 = 1 << 16;
 const BIN_TURNS: u64 = 13;
 const ROUND_TURNS: u64 = 32;
 const MAX_SEGMENT_BINS: u32 = 4096;
+
+/// On a software driver, a workgroup takes up to this many parts in turn, which spares a second dispatch.
+const MAX_ROUNDS: u32 = 64;
 
 /// As in `shaders/shared/histogram_entries.wgsl`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -38,7 +41,7 @@ pub(super) struct Division {
 /// Only numeric features get segments. `directions` is empty, or has each feature's monotone constraint.
 pub(super) fn divide(matrix: &BinMatrix, directions: &[i8]) -> (Vec<Segment>, Division) {
     let (cut_ptrs, tuning) = (matrix.cut_ptrs(), matrix.gpu().tuning());
-    let threads = tuning.search_workgroup_size;
+    let threads = search_threads(tuning);
     let numeric =
         || (0..).zip(cut_ptrs.windows(2)).filter(|&(feature, _)| !matrix.is_categorical(feature as usize));
     let presummed = numeric().any(|(_, cuts)| cuts[1] - cuts[0] > threads * MAX_SEGMENT_BINS);
@@ -73,6 +76,7 @@ pub(super) fn divide(matrix: &BinMatrix, directions: &[i8]) -> (Vec<Segment>, Di
     }
     let parts = (segments.len() as u32).div_ceil(threads).max(1);
     let most_rounds = (MAX_TURNS / (BIN_TURNS * u64::from(longest) + ROUND_TURNS)) as u32;
-    let fits_rounds = !presummed && parts <= most_rounds.clamp(1, tuning.search_rounds);
+    let fits_rounds =
+        !presummed && parts <= most_rounds.clamp(1, if tuning.is_software() { MAX_ROUNDS } else { 1 });
     (segments, Division { parts, fits_rounds, most_siblings, presummed })
 }
