@@ -1,6 +1,6 @@
 //! The built-in reduce operators.
 
-use std::fmt;
+use strum::VariantArray;
 
 use crate::ElementType;
 
@@ -12,7 +12,8 @@ use crate::ElementType;
 /// assert!(!ReduceOp::BitXor.supports(ElementType::F32));
 /// # Ok::<(), ringfold::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ReduceOp {
     /// The sum. Integers wrap.
@@ -23,7 +24,7 @@ pub enum ReduceOp {
     Min,
     /// The greatest value. Any NaN gives NaN, and +0 is greater than -0.
     Max,
-    /// The sum over the group's size; floats only. `f16` divides first, so it cannot overflow.
+    /// The sum over the group's size; floats only. Finite values give a finite mean.
     Mean,
     /// The sum of each rank's value squared. One rank alone still squares.
     SquareSum,
@@ -43,20 +44,7 @@ pub enum ReduceOp {
 
 impl ReduceOp {
     /// Every operator. The position in this list is the operator's code on the wire.
-    pub const ALL: &[Self] = &[
-        Self::Sum,
-        Self::Prod,
-        Self::Min,
-        Self::Max,
-        Self::Mean,
-        Self::SquareSum,
-        Self::LogicalAnd,
-        Self::LogicalOr,
-        Self::BitAnd,
-        Self::BitOr,
-        Self::BitXor,
-        Self::Local,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     /// Whether `element` has this operator.
     pub const fn supports(self, element: ElementType) -> bool {
@@ -72,24 +60,5 @@ impl ReduceOp {
     /// Whether the values of one rank alone are already the result.
     pub(crate) fn keeps_lone_input(self) -> bool {
         !matches!(self, Self::SquareSum | Self::LogicalAnd | Self::LogicalOr)
-    }
-}
-
-impl fmt::Display for ReduceOp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Sum => "sum",
-            Self::Prod => "prod",
-            Self::Min => "min",
-            Self::Max => "max",
-            Self::Mean => "mean",
-            Self::SquareSum => "square-sum",
-            Self::LogicalAnd => "logical-and",
-            Self::LogicalOr => "logical-or",
-            Self::BitAnd => "bit-and",
-            Self::BitOr => "bit-or",
-            Self::BitXor => "bit-xor",
-            Self::Local => "local",
-        })
     }
 }

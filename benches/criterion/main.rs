@@ -7,7 +7,7 @@ use ringfold::{
     Communicator, DeviceBuffer, Gpu, ReduceOp, Result, Timer,
     oracle::{
         scene::Layout,
-        workload::{self, AtomicPerRow, Histograms, Level},
+        workload::{self, Histograms, Level},
     },
     tree::{NodeSplits, Partitioner, RowSet, Split},
     wgpu::CommandEncoder,
@@ -131,14 +131,6 @@ fn tree(criterion: &mut Criterion) {
     group.throughput(Throughput::Elements(scene.rows as u64)).sampling_mode(SamplingMode::Flat);
     for depth in DEPTHS {
         let mut level = Level::new(&gpu, &scene, depth, false).unwrap();
-        if let Some(baseline) = AtomicPerRow::new(&level).unwrap().filter(|_| depth == 0) {
-            group.bench_function("partition with one atomic a row", |bencher| {
-                on_device(bencher, &gpu, &mut level, Level::reset, |level, encoder| {
-                    baseline.record(encoder, level);
-                    Ok(())
-                });
-            });
-        }
         for (name, mut partitioner) in [
             ("atomic partition", Partitioner::atomic(&matrix)),
             ("stable partition", Partitioner::stable(&matrix)),

@@ -1,9 +1,11 @@
 //! Shards a case's rows over ranks, sends them down XGBoost's trees with the partition kernel, and
 //! compares every leaf and every node's count with XGBoost's own.
 
+#[path = "../boost/case.rs"]
 mod case;
 mod forest;
 mod routing;
+#[path = "../boost/start.rs"]
 mod start;
 
 use std::process::ExitCode;

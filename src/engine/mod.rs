@@ -12,7 +12,6 @@ mod device_memory;
 mod early;
 mod exchange;
 mod executor;
-mod greeting;
 mod group;
 mod header;
 mod host_arguments;

@@ -11,7 +11,6 @@ use super::{
     credits::Credits,
     exchange::{agree, malformed},
     executor::{Executor, read_source},
-    greeting::greet,
     group::Group,
     header::{EAGER, Headers, MAY_HALVE, Summary},
     lengths::Lengths,
@@ -49,13 +48,7 @@ pub(super) async fn call(
     checked: Result<()>,
     arguments: &mut dyn Arguments,
 ) -> Result<Result<Outcome>> {
-    let (collective, group) = (request.collective(), &context.group);
-    let signature = attempted(context, request, &arguments.given());
-    context.signature.set(signature);
-    let is_first = group.id == 0 && signature.sequence == 0 && !collective.is_point_to_point();
-    if is_first && !context.links().transport.checks_version() {
-        Box::pin(greet(context, collective)).await?;
-    }
+    context.signature.set(attempted(context, request, &arguments.given()));
     let mut buffers = context.engine.take_buffers();
     let outcome = exchange_and_run(context, request, checked, arguments, &mut buffers).await?;
     context.engine.return_buffers(buffers);

@@ -72,8 +72,7 @@ impl ShardLayout {
         Self::with_grain(self.len, self.ranks, lcm(self.grain, other.grain))
     }
 
-    /// The length of the whole tensor.
-    pub fn tensor_len(&self) -> usize {
+    pub(super) fn tensor_len(&self) -> usize {
         self.len
     }
 

@@ -58,7 +58,7 @@ impl Signature {
     pub(super) const FIELDS_OF_REFUSED: usize = 3;
 
     pub(crate) fn kind(&self) -> Option<Collective> {
-        Collective::ALL.get(self.collective as usize).copied()
+        Collective::from_repr(self.collective as usize)
     }
 
     /// A send and its receive differ in their names, and in the peer that each gives.

@@ -1,6 +1,6 @@
 //! What tells the messages of different calls apart on one link; see `docs/wire-format.md`.
 
-use crate::{schedule::Collective, transport::GREETING};
+use crate::schedule::Collective;
 
 const CREDIT: u64 = 1;
 /// On a header whose sender can do nothing else until this call is over.
@@ -11,8 +11,6 @@ const EXCLUSIVE: u64 = 2;
 pub(crate) struct Tag(pub u64);
 
 impl Tag {
-    pub(super) const GREETING: Self = Self(GREETING);
-
     /// The tags of the messages that a rank sends in such a call, and of those that it receives.
     pub(super) fn both_ways(group: u64, collective: Collective) -> [Self; 2] {
         let lanes = match collective {
@@ -49,8 +47,8 @@ impl Tag {
         self.lane().0.is_multiple_of(16)
     }
 
-    /// Whether it is a header or data, and not a credit or a greeting.
+    /// Whether it is a header or data, and not a credit.
     pub(super) fn needs_a_call(self) -> bool {
-        self.0 & CREDIT == 0 && self.lane() != Self::GREETING
+        self.0 & CREDIT == 0
     }
 }

@@ -165,14 +165,6 @@ impl<T: Pod> DeviceBuffer<T> {
         View::from(self).to_vec()
     }
 
-    /// Reads the elements back, as a future.
-    ///
-    /// # Errors
-    /// As [`View::to_vec`].
-    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
-        View::from(self).to_vec_async().await
-    }
-
     pub(crate) fn gpu(&self) -> &Gpu {
         &self.gpu
     }

@@ -47,14 +47,10 @@ impl Gpu {
             return Ok(());
         }
         let pipeline = self.pipeline(&Kernel::<()>::new("probe").variant)?;
-        self.guard(|| Ok(self.bind_group(&pipeline, &[span.part(0, 4)]))).map(drop).map_err(|error| {
-            match error {
-                Error::Device { message } if message.contains("doesn't match Device") => {
-                    Error::ForeignBuffer { what }
-                }
-                other => other,
-            }
-        })
+        match self.guard(|| Ok(self.bind_group(&pipeline, &[span.part(0, 4)]))) {
+            Err(Error::ForeignBuffer { .. }) => Err(Error::ForeignBuffer { what }),
+            outcome => outcome.map(drop),
+        }
     }
 
     /// Runs one workgroup of `variant` on zeros, and waits. Some drivers compile a shader only when it first runs.

@@ -61,7 +61,7 @@ impl Gpu {
         Self::builder().adopt(device, queue)
     }
 
-    /// Options, and the async way to open.
+    /// Options for opening or adopting.
     pub fn builder() -> GpuBuilder {
         GpuBuilder::default()
     }
@@ -129,14 +129,6 @@ impl GpuBuilder {
         let gpu = self.adopt(device.clone(), queue);
         instance::release(device);
         gpu
-    }
-
-    /// Opens a device, as a future. Like wgpu's own, it does all its work when it is first polled.
-    ///
-    /// # Errors
-    /// As [`open`](Self::open).
-    pub async fn open_async(self) -> Result<Gpu> {
-        self.open()
     }
 
     fn request_device(&self, adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue)> {

@@ -1,6 +1,8 @@
 //! wgpu's errors, as values.
 
-use super::version::is_error_of_lost_device;
+use wgpu::wgc::{binding_model::CreateBindGroupError, device::DeviceError};
+
+use super::version::is_lost_in_silence;
 use crate::{Error, Result};
 
 /// Runs `work` inside error scopes.
@@ -14,9 +16,15 @@ pub(super) fn guard<R>(device: &wgpu::Device, work: impl FnOnce() -> Result<R>) 
     match caught.into_iter().flatten().next() {
         None => value,
         Some(wgpu::Error::OutOfMemory { .. }) => Err(Error::OutOfMemory { memory: "device" }),
-        Some(error) if is_error_of_lost_device(device, &error.to_string()) => Err(Error::DeviceLost),
+        Some(_) if is_lost_in_silence(device) => Err(Error::DeviceLost),
+        Some(error) if binds_foreign_buffer(&error) => Err(Error::ForeignBuffer { what: "a buffer" }),
         Some(error) => {
             Err(Error::Device { message: error.to_string().split_whitespace().collect::<Vec<_>>().join(" ") })
         }
     }
+}
+
+fn binds_foreign_buffer(error: &(dyn std::error::Error + 'static)) -> bool {
+    matches!(error.downcast_ref(), Some(CreateBindGroupError::Device(DeviceError::DeviceMismatch(_))))
+        || error.source().is_some_and(binds_foreign_buffer)
 }

@@ -39,7 +39,7 @@ pub(crate) struct Offers {
     mappable: bool,
     is_cpu: bool,
     is_amd: bool,
-    is_lavapipe: bool,
+    pub is_lavapipe: bool,
     threads: u32,
     /// The entries of a histogram that workgroup memory holds, which is also a quarter of its words.
     pub entries: u32,

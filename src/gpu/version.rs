@@ -29,10 +29,9 @@ pub(super) fn is_queue_of(device: &wgpu::Device, queue: &wgpu::Queue) -> bool {
     catch_unwind(AssertUnwindSafe(check)).unwrap_or(false)
 }
 
-/// Whether a validation error comes from a lost device. There, wgpu 30 makes invalid objects in silence, and then
-/// refuses to use them.
-pub(super) fn is_error_of_lost_device(device: &wgpu::Device, message: &str) -> bool {
-    if !cfg!(wgpu30) || !message.contains("is invalid") {
+/// On a lost device, wgpu 30 makes invalid objects in silence, and then refuses to use them.
+pub(super) fn is_lost_in_silence(device: &wgpu::Device) -> bool {
+    if !cfg!(wgpu30) {
         return false;
     }
     let scope = device.push_error_scope(wgpu::ErrorFilter::Validation);

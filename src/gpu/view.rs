@@ -8,7 +8,6 @@ use std::{
 };
 
 use bytemuck::Pod;
-use futures_intrusive::channel::shared::oneshot_channel;
 use wgpu::BufferUsages;
 
 use super::{ArrayView, Dynamic, Gpu, Span};
@@ -75,44 +74,15 @@ impl<'a, T: Pod> View<'a, T> {
     /// # Errors
     /// [`Error::MissingUsage`] without `COPY_SRC`, and whatever [`Gpu::synchronize`] reports.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        read_values(self.gpu, self.span)
+        let mut values = Vec::new();
+        reserve(&mut values, self.len())?;
+        values.resize(self.len(), T::zeroed());
+        let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+        self.gpu.read(self.span, true, &mut |bytes| {
+            rest.split_off_mut(..bytes.len()).expect("the span has this many bytes").copy_from_slice(bytes);
+        })?;
+        Ok(values)
     }
-
-    /// Reads the elements back, as a future that works on any executor. wgpu finishes a mapping
-    /// only while someone polls the device, so a thread of its own does that.
-    ///
-    /// # Errors
-    /// As [`to_vec`](Self::to_vec).
-    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
-        let Span { buffer, offset, len } = self.span;
-        let (gpu, buffer) = (self.gpu.clone(), buffer.clone());
-        let (sender, receiver) = oneshot_channel();
-        let read = move || {
-            _ = sender.send(read_values(&gpu, Span { buffer: &buffer, offset, len }).map(PlainData));
-            drop((buffer, gpu));
-        };
-        std::thread::Builder::new().name("ringfold readback".into()).spawn(read).map_err(Error::other)?;
-        Ok(receiver.receive().await.ok_or(Error::DeviceLost)??.0)
-    }
-}
-
-/// Carries values from the reading thread without a second copy of them.
-struct PlainData<T>(Vec<T>);
-
-// SAFETY: a `Pod` value is nothing but its bytes, which safe code could send and cast back.
-unsafe impl<T: Pod> Send for PlainData<T> {}
-
-fn read_values<T: Pod>(gpu: &Gpu, span: Span<'_>) -> Result<Vec<T>> {
-    let (mut values, len) = (Vec::new(), span.len as usize / size_of::<T>());
-    reserve(&mut values, len)?;
-    values.resize(len, T::zeroed());
-    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
-    gpu.read(span, true, &mut |bytes| {
-        let (filled, after) = std::mem::take(&mut rest).split_at_mut(bytes.len());
-        filled.copy_from_slice(bytes);
-        rest = after;
-    })?;
-    Ok(values)
 }
 
 impl<'a, T: 'static> View<'a, T> {

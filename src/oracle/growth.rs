@@ -57,6 +57,22 @@ fn minus(a: Tally, b: Tally) -> Tally {
     [0, 1, 2].map(|i| a[i] - b[i])
 }
 
+/// The manual's units: 2^(k + r - 62), with magnitudes below 2^k and at most 2^r rows.
+pub fn units(pairs: &[[f32; 2]]) -> [f64; 2] {
+    [0, 1].map(|i| {
+        let largest = pairs.iter().map(|pair| pair[i].abs()).fold(f32::MIN_POSITIVE, f32::max);
+        2f64.powi(
+            f64::from(largest).log2().floor() as i32 + 1 + pairs.len().next_power_of_two().ilog2() as i32
+                - 62,
+        )
+    })
+}
+
+pub fn tally_of(pair: [f32; 2], units: [f64; 2]) -> Tally {
+    let [gradient, hessian] = [0, 1].map(|i| (f64::from(pair[i]) / units[i]).round() as i64);
+    [gradient, if pair[1] > 0.0 { hessian.max(1) } else { hessian }, 1]
+}
+
 /// Which of a feature's own bins go left.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Division {
@@ -215,19 +231,8 @@ impl Rules {
 
     /// The tree for the table's `sample` of rows.
     pub fn grow(&self, table: &Table, cuts: &Cuts, pairs: &[[f32; 2]], sample: Vec<usize>) -> Tree {
-        // The manual's unit: 2^(k + r - 62), with magnitudes below 2^k and at most 2^r rows.
-        let units = [0, 1].map(|i| {
-            let largest = pairs.iter().map(|pair| pair[i].abs()).fold(f32::MIN_POSITIVE, f32::max);
-            2f64.powi(
-                f64::from(largest).log2().floor() as i32 + 1 + pairs.len().next_power_of_two().ilog2() as i32
-                    - 62,
-            )
-        });
-        let tally_of = |pair: &[f32; 2]| {
-            let [g, h] = [0, 1].map(|i| (f64::from(pair[i]) / units[i]).round() as i64);
-            [g, if pair[1] > 0.0 { h.max(1) } else { h }, 1]
-        };
-        let tallies: Vec<_> = pairs.iter().map(tally_of).collect();
+        let units = units(pairs);
+        let tallies: Vec<_> = pairs.iter().map(|&pair| tally_of(pair, units)).collect();
         let bins: Vec<Vec<_>> = (0..cuts.features())
             .map(|f| (0..table.rows).map(|row| table.bin(cuts, row, f)).collect())
             .collect();

@@ -6,7 +6,7 @@ use crate::{
 };
 
 use super::{
-    growth::{Choice, Division, Rules, Side},
+    growth::{Choice, Division, Rules, Side, tally_of},
     mix,
 };
 
@@ -225,11 +225,7 @@ impl Scene {
         let node = |range: &NodeRange| {
             let mut sums = vec![0; 2 * (self.bins() as usize + 1)];
             for &row in ids[range.positions()].iter().filter(|&&row| (row as usize) < self.rows) {
-                let pair = gradients[row as usize];
-                let mut fixed = [0, 1].map(|i| (f64::from(pair[i]) / units[i]).round() as i64);
-                if pair[1] > 0.0 {
-                    fixed[1] = fixed[1].max(1);
-                }
+                let fixed = tally_of(gradients[row as usize], units);
                 for bin in
                     (0..self.features()).filter_map(|feature| self.bin(row, feature)).chain([self.bins()])
                 {

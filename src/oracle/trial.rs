@@ -1,7 +1,5 @@
 //! One collective with known inputs, and its right answer.
 
-use std::fmt;
-
 use crate::{Element, ElementType, ReduceOp};
 
 use super::numbers::{self, from_bits, to_bits};
@@ -12,7 +10,8 @@ const PERIOD: usize = 4099;
 /// What surrounds a destination, and must still be there afterwards.
 const GUARD: u64 = 0xa5a5_a5a5_a5a5_a5a5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Collective {
     AllReduce,
     AllReduceInto,
@@ -90,31 +89,6 @@ impl Collective {
 
     pub fn resizes(self) -> bool {
         matches!(self, Self::AllGatherV | Self::GatherV | Self::ScatterV | Self::AllToAllV)
-    }
-}
-
-impl fmt::Display for Collective {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::AllReduce => "all-reduce",
-            Self::AllReduceInto => "all-reduce-into",
-            Self::Reduce => "reduce",
-            Self::ReduceInPlace => "reduce in place",
-            Self::ReduceScatter => "reduce-scatter",
-            Self::ReduceScatterInPlace => "reduce-scatter in place",
-            Self::Broadcast => "broadcast",
-            Self::AllGather => "all-gather",
-            Self::AllGatherInPlace => "all-gather in place",
-            Self::AllGatherV => "all-gather-v",
-            Self::Gather => "gather",
-            Self::GatherV => "gather-v",
-            Self::Scatter => "scatter",
-            Self::ScatterV => "scatter-v",
-            Self::AllToAll => "all-to-all",
-            Self::AllToAllV => "all-to-all-v",
-            Self::SendRecv => "send-recv",
-            Self::SendThenRecv => "send, then recv",
-        })
     }
 }
 

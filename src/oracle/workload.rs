@@ -3,40 +3,50 @@
 use crate::{
     DeviceBuffer, Error, Gpu, Result,
     tree::{
-        BinMatrix, Branch, Condition, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner,
-        RowSet, Split, SplitOptions, SplitSearch, Tree,
+        BinMatrix, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner, RowSet, Split,
+        SplitOptions, SplitSearch,
     },
     wgpu::CommandEncoder,
 };
 
 use super::{
-    count_wrong,
+    count_wrong, growth,
     kernels::compare_partition,
     mix,
-    plain_kernel::PlainKernel,
-    scene::{Layout, Scene},
+    scene::{Rule, Scene},
 };
 
 /// Every node splits its first feature in half.
 const SPLIT_COND: i32 = 127;
 
+const DEFAULT_RULE: Rule = [0.0, 1.0, 1.0, 0.0];
+
 pub fn scene(rows: usize, features: usize) -> Scene {
     Scene::new(rows, &vec![256; features], 0, 1)
 }
 
-/// The value of the leaf that each row reaches, in a tree that the grower grew on a [`scene`].
-pub fn leaf_values(scene: &Scene, tree: &Tree) -> Vec<f32> {
-    let walk = |row: u32| {
-        let mut node = &tree.nodes[0];
-        while let Some(Branch { feature, condition: Condition::Less { split_cond, .. }, children, .. }) =
-            &node.branch
-        {
-            let bin = scene.bin(row, *feature as usize).map(|bin| bin as i32);
-            node = &tree.nodes[children[usize::from(bin > *split_cond)] as usize];
+/// The margins after one tree of the grower's default options and this `depth`, from margins of 0.
+pub fn margins_after_round(scene: &Scene, depth: u32) -> Vec<f32> {
+    let pairs = scene.gradients();
+    let units = growth::units(&pairs);
+    let mut ids: Vec<_> = (0..scene.rows as u32).collect();
+    let mut margins = vec![0.0; scene.rows];
+    let mut nodes = vec![(NodeRange::from(0..scene.rows as u32), 0)];
+    while let Some((range, level)) = nodes.pop() {
+        let histogram = scene.histograms(&ids, &[range], &pairs, units);
+        let (split, _) = scene.best_split(&histogram, units, DEFAULT_RULE, |_| level < depth);
+        if split.is_none() {
+            ids[range.positions()].iter().for_each(|&row| margins[row as usize] = 0.3 * split.weight);
+        } else {
+            nodes.extend(
+                scene
+                    .partition(&mut ids, &[range], &[split], &[])
+                    .into_iter()
+                    .map(|child| (child, level + 1)),
+            );
         }
-        node.value
-    };
-    (0..scene.rows as u32).map(walk).collect()
+    }
+    margins
 }
 
 /// A level's nodes. Each holds rows from all over the matrix, in order, as after real splits.
@@ -92,61 +102,11 @@ impl<'a> Level<'a> {
         )
     }
 
-    pub fn wrong_rows(&self, children: Option<Vec<NodeRange>>, stable: bool) -> Result<usize> {
+    pub fn wrong_rows(&self, stable: bool) -> Result<usize> {
         let mut ids = self.host_ids.clone();
         let expected = self.scene.partition(&mut ids, &self.host_ranges, &self.splits.to_vec()?, &[]);
-        let children = children.map_or_else(|| self.children.to_vec(), Ok)?;
+        let children = self.children.to_vec()?;
         Ok(compare_partition(self.rows.ids().to_vec()?, &children, (ids, expected), stable))
-    }
-}
-
-/// The baseline for one node: one global atomic a row, after the same copy of the row set.
-pub struct AtomicPerRow {
-    kernel: PlainKernel,
-    source: DeviceBuffer<u32>,
-    counts: DeviceBuffer<u32>,
-}
-
-impl AtomicPerRow {
-    /// `None` if the matrix is past one binding, which this kernel cannot handle.
-    pub fn new(level: &Level<'_>) -> Result<Option<Self>> {
-        let (gpu, scene, device) = (level.gpu, level.scene, level.gpu.device());
-        if (scene.rows * scene.features()) as u64 + 4
-            > device.limits().max_storage_buffer_binding_size.min(u32::MAX.into())
-        {
-            return Ok(None);
-        }
-        let (bins, source, counts) =
-            (gpu.upload(&scene.encode::<u8>(Layout::Dense).1)?, gpu.zeros(scene.rows)?, gpu.zeros(2)?);
-        let constants = format!(
-            "const ROWS = {}u; const FEATURES = {}u; const SPLIT_COND = {SPLIT_COND}u;",
-            scene.rows,
-            scene.features()
-        );
-        let text = constants + include_str!("atomic_per_row.wgsl");
-        let kernel = PlainKernel::new(
-            device,
-            &text,
-            &[bins.raw(), source.raw(), level.rows.ids().raw(), counts.raw()],
-        );
-        Ok(Some(Self { kernel, source, counts }))
-    }
-
-    pub fn record(&self, encoder: &mut CommandEncoder, level: &Level<'_>) {
-        encoder.clear_buffer(self.counts.raw(), 0, None);
-        encoder.copy_buffer_to_buffer(
-            level.rows.ids().raw(),
-            0,
-            self.source.raw(),
-            0,
-            self.source.raw().size(),
-        );
-        self.kernel.record(encoder, self.source.len());
-    }
-
-    pub fn children(&self) -> Result<Vec<NodeRange>> {
-        let middle = self.counts.to_vec()?[0];
-        Ok(vec![(0..middle).into(), (middle..self.source.len() as u32).into()])
     }
 }
 
@@ -198,8 +158,8 @@ impl Histograms {
     }
 
     pub fn wrong_splits(&self, level: &Level<'_>) -> Result<usize> {
-        let (units, rule) = (self.gradients.units()?, [0.0, 1.0, 1.0, 1e-6]);
-        let best = |histogram| level.scene.best_split(histogram, units, rule, |_| true).0;
+        let units = self.gradients.units()?;
+        let best = |histogram| level.scene.best_split(histogram, units, DEFAULT_RULE, |_| true).0;
         let expected: Vec<_> = self.sums.to_vec()?.chunks(self.builder.node_len()).map(best).collect();
         Ok(count_wrong(&level.splits.to_vec()?, &expected))
     }

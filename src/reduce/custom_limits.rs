@@ -26,7 +26,7 @@ pub(super) fn check_source(source: &str) -> Result<()> {
 }
 
 pub(super) fn check_depth_on(gpu: &Gpu, depth: u64) -> Result<()> {
-    if depth > MAX_LAVAPIPE_DEPTH && gpu.device().adapter_info().name.contains("llvmpipe") {
+    if depth > MAX_LAVAPIPE_DEPTH && gpu.tuning().offers.is_lavapipe {
         check_limit("on lavapipe, the depth of an operator's branches and loops", depth, MAX_LAVAPIPE_DEPTH)?;
     }
     Ok(())

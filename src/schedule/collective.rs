@@ -1,7 +1,5 @@
 //! The kinds of call, and the ways to reduce.
 
-use std::fmt;
-
 /// How a long message is reduced. Every rank of a call must use the same one.
 ///
 /// A communicator that has been given none uses the ring, but halves where that is faster and cannot change the
@@ -23,7 +21,8 @@ pub enum Algorithm {
 }
 
 /// The discriminant is the code on the wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::FromRepr)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Collective {
     AllReduce,
     Reduce,
@@ -45,26 +44,6 @@ pub(crate) enum Collective {
 }
 
 impl Collective {
-    pub(crate) const ALL: [Self; 17] = [
-        Self::AllReduce,
-        Self::Reduce,
-        Self::ReduceScatter,
-        Self::Broadcast,
-        Self::AllGather,
-        Self::AllGatherV,
-        Self::Barrier,
-        Self::Group,
-        Self::Split,
-        Self::Gather,
-        Self::GatherV,
-        Self::Scatter,
-        Self::ScatterV,
-        Self::AllToAll,
-        Self::AllToAllV,
-        Self::Send,
-        Self::Recv,
-    ];
-
     pub(crate) fn reduces(self) -> bool {
         matches!(self, Self::AllReduce | Self::Reduce | Self::ReduceScatter)
     }
@@ -90,29 +69,5 @@ impl Collective {
 
     pub(crate) fn moves_data(self) -> bool {
         !matches!(self, Self::Barrier | Self::Group | Self::Split)
-    }
-}
-
-impl fmt::Display for Collective {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::AllReduce => "all-reduce",
-            Self::Reduce => "reduce",
-            Self::ReduceScatter => "reduce-scatter",
-            Self::Broadcast => "broadcast",
-            Self::AllGather => "all-gather",
-            Self::AllGatherV => "all-gather-v",
-            Self::Barrier => "barrier",
-            Self::Group => "group",
-            Self::Split => "split",
-            Self::Gather => "gather",
-            Self::GatherV => "gather-v",
-            Self::Scatter => "scatter",
-            Self::ScatterV => "scatter-v",
-            Self::AllToAll => "all-to-all",
-            Self::AllToAllV => "all-to-all-v",
-            Self::Send => "send",
-            Self::Recv => "recv",
-        })
     }
 }

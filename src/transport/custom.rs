@@ -1,13 +1,21 @@
-//! Tags on a caller's own transport. Each message ends with its tag and a mark.
+//! Tags on a caller's own transport. It has no handshake, so each message ends with its tag and the wire version.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{GREETING, Incoming, Outgoing, Sink, TaggedTransport, Transport};
+use bytemuck::{Pod, Zeroable};
+
+use super::{Incoming, Outgoing, Sink, TaggedTransport, Transport, WIRE_VERSION};
 use crate::{Error, Result};
 
-/// Wire version 1 has no tags. A greeting goes without this mark, so that such a rank can read it. The mark is
-/// not UTF-8, so a greeting's text cannot end in it.
-const MARK: &[u8; 8] = b"\xfftagged\xfe";
+const MAGIC: [u8; 4] = *b"ring";
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Trailer {
+    tag: u64,
+    magic: [u8; 4],
+    version: u32,
+}
 
 pub(crate) struct CustomTransport {
     inner: Box<dyn Transport>,
@@ -54,18 +62,12 @@ impl TaggedTransport for CustomTransport {
         self.inner.local_rank()
     }
 
-    fn checks_version(&self) -> bool {
-        false
-    }
-
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {
         if !self.retry(to)? {
             return Ok(false);
         }
         message.bytes().clone_into(&mut self.outgoing);
-        if tag != GREETING {
-            self.outgoing.extend_from_slice([tag.to_le_bytes(), *MARK].as_flattened());
-        }
+        self.outgoing.extend(bytemuck::bytes_of(&Trailer { tag, magic: MAGIC, version: WIRE_VERSION }));
         if !self.inner.try_send(to, &self.outgoing).map_err(naming(to))? {
             self.refused.insert(to, std::mem::take(&mut self.outgoing));
         }
@@ -76,10 +78,14 @@ impl TaggedTransport for CustomTransport {
         if !self.inner.try_recv(from, &mut self.incoming).map_err(naming(from))? {
             return Ok(false);
         }
-        let tagged = self.incoming.strip_suffix(MARK).and_then(<[u8]>::split_last_chunk);
-        let (len, tag) = match tagged {
-            Some((body, tag)) => (body.len(), u64::from_le_bytes(*tag)),
-            None => (self.incoming.len(), GREETING),
+        let len = self.incoming.len().saturating_sub(size_of::<Trailer>());
+        let Ok(Trailer { tag, magic: MAGIC, version: WIRE_VERSION }) =
+            bytemuck::try_pod_read_unaligned(&self.incoming[len..])
+        else {
+            return Err(Error::transport(format!(
+                "rank {from} does not have wire version {WIRE_VERSION}, as rank {} does; give every rank the same release of ringfold",
+                self.rank()
+            )));
         };
         self.incoming.truncate(len);
         sink.take(tag, Incoming::Owned(&mut self.incoming));

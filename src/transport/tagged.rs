@@ -5,9 +5,6 @@ use std::{task::Waker, time::Duration};
 use super::ZeroCopyMessage;
 use crate::Result;
 
-/// The tag of the messages with which ranks compare wire versions, where the transport does not.
-pub(crate) const GREETING: u64 = 0b1100;
-
 /// The tags with which two ranks set shared memory up, and wake each other. The engine never sees them.
 pub(super) const PAIRING: u64 = 0b1101;
 pub(super) const DOORBELL: u64 = 0b1110;
@@ -74,11 +71,6 @@ pub(crate) trait TaggedTransport {
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
     fn local_rank(&self) -> usize;
-
-    /// Whether the ranks compared wire versions when they joined.
-    fn checks_version(&self) -> bool {
-        true
-    }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool>;
 

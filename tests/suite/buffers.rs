@@ -25,14 +25,6 @@ fn views_read_and_write_at_any_offset() {
 }
 
 #[test]
-fn opening_and_reading_have_async_forms() {
-    let values = pollster::block_on(async {
-        builder().open_async().await?.upload(&[1.5f64, -2.0])?.to_vec_async().await
-    });
-    assert_eq!(values.unwrap(), [1.5, -2.0]);
-}
-
-#[test]
 fn bad_buffers_and_views_get_typed_errors() {
     let (gpu, other) = (gpu(), gpu_of(1));
     let mut buffer = gpu.zeros::<u32>(4).unwrap();

@@ -110,11 +110,11 @@ unsafe impl GlobalAlloc for Rationed {
 }
 
 #[test]
-fn an_async_readback_needs_room_for_one_copy_and_says_if_there_is_none() {
+fn a_readback_needs_room_for_one_copy_and_says_if_there_is_none() {
     let buffer = gpu().zeros::<u8>(RATIONED_BYTES).unwrap();
     RATIONS.store(1, Ordering::SeqCst);
-    assert_eq!(pollster::block_on(buffer.to_vec_async()).unwrap().len(), RATIONED_BYTES);
-    assert_error!(pollster::block_on(buffer.to_vec_async()), Error::OutOfMemory { memory: "host", .. });
+    assert_eq!(buffer.to_vec().unwrap().len(), RATIONED_BYTES);
+    assert_error!(buffer.to_vec(), Error::OutOfMemory { memory: "host", .. });
 }
 
 #[test]

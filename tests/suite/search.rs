@@ -34,6 +34,25 @@ fn scaled(gpu: &Gpu, powers: [i32; 2]) -> Result<(Gradients, [f64; 2])> {
     gradients.units().map(|units| (gradients, units))
 }
 
+/// Whether the weight or the score of the node, or of any child that it could have, is within 16 times `f32`'s limit.
+fn nears_overflow(sums: &[i64], units: [f64; 2], [_, l2, ..]: [f32; 4]) -> bool {
+    let (total, bins) = sums.as_chunks::<2>().0.split_last().unwrap();
+    let minus = |a: [i64; 2], b: [i64; 2]| [a[0] - b[0], a[1] - b[1]];
+    let mut sides = vec![*total];
+    for feature in bins.chunks(BINS) {
+        for len in 0..=BINS {
+            let rests =
+                [&feature[..len], &feature[len..]].map(|part| part.iter().copied().fold(*total, minus));
+            sides.extend(rests.into_iter().flat_map(|rest| [rest, minus(*total, rest)]));
+        }
+    }
+    sides.into_iter().filter(|side| side[1] > 0).any(|[gradient, hessian]| {
+        let gradient = (gradient as f64 * units[0]).abs();
+        gradient.max(1.0) * gradient / (hessian as f64 * units[1] + f64::from(l2))
+            > f64::from(f32::MAX) / 16.0
+    })
+}
+
 /// All features are copies of one, but for a few units, so that their gains differ only in the last bits.
 fn near_ties(seed: u64, [gradient_bits, hessian_bits, jitter_bits]: [u32; 3], offset: bool) -> Vec<i64> {
     let draw = |key: usize, bits: u32| (mix(seed ^ mix(key as u64)) >> 1 >> (63 - bits)) as i64;
@@ -81,12 +100,13 @@ proptest! {
             let mut search = SplitSearch::new(&scene.upload(gpu, Layout::Dense, 8)?, options)?;
             let (histograms, mut splits, mut weights) = (gpu.upload(&sums)?, gpu.zeros(NODES as usize)?, gpu.zeros(2 * NODES as usize)?);
             gpu.submit(|encoder| search.record(encoder, &gradients, &histograms, None, &mut splits, &mut weights))?;
+            let (outcome, splits) = (gpu.synchronize(), splits.to_vec()?);
             let nodes = sums.chunks(sums.len() / NODES as usize);
-            let expected: Vec<_> = nodes.map(|sums| scene.best_split(sums, units, rule, |_| true).0).collect();
-            match gpu.synchronize() {
-                Ok(()) => prop_assert_eq!(splits.to_vec()?, expected),
-                // Only sums this large against their hessians can overflow a score or a weight.
-                Err(error) => prop_assert!(gradient.max(1.0) * gradient / units[1] > 1e33, "{error}"),
+            if let Err(error) = outcome {
+                prop_assert!(error.to_string().contains("overflows") && nodes.clone().any(|sums| nears_overflow(sums, units, rule)), "{error}");
+            }
+            for (sums, split) in nodes.zip(splits).filter(|(sums, _)| !nears_overflow(sums, units, rule)) {
+                prop_assert_eq!(split, scene.best_split(sums, units, rule, |_| true).0);
             }
         }
     }

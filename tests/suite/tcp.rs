@@ -22,8 +22,8 @@ fn the_set_for_every_transport_passes() {
 
 #[test]
 fn host_names_ipv6_and_tokens_work() {
-    let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
-    for host in ["localhost", "[::1]"].into_iter().filter(|&host| host == "localhost" || has_ipv6) {
+    TcpListener::bind("[::1]:0").expect("this test needs IPv6 on loopback");
+    for host in ["localhost", "[::1]"] {
         expect_all(
             &mut Process::job(
                 "some sums",
@@ -42,17 +42,31 @@ fn host_names_ipv6_and_tokens_work() {
 }
 
 #[test]
-fn a_killed_rank_is_named_by_all_others_within_two_seconds() {
-    for seed in 0..130 {
-        let variables = if seed < 100 { &[][..] } else { &[SOCKETS_ALONE] };
+fn a_killed_rank_is_named_by_all_others() {
+    kill_a_rank(0..16);
+}
+
+#[test]
+#[ignore = "`scripts/stress` runs it"]
+fn a_rank_is_killed_at_many_moments() {
+    kill_a_rank(16..200);
+}
+
+/// If the others only reached their deadline, their error would be a timeout.
+fn kill_a_rank(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let variables = if seed / 4 % 4 < 3 { &[][..] } else { &[SOCKETS_ALONE] };
         let mut ranks = Process::job("many sums", &loopback(), 4, variables);
         ranks.iter_mut().for_each(Process::await_join);
         sleep(Duration::from_micros(mix(seed) % 30_000));
         let victim = seed as usize % 4;
         drop(ranks.remove(victim));
-        let killed = Instant::now();
-        expect_all(&mut ranks, &format!("rank {victim} failed"));
-        assert!(killed.elapsed() < Duration::from_secs(2), "seed {seed}");
+        for outcome in ranks.iter_mut().map(|rank| rank.outcome().unwrap()) {
+            assert!(
+                outcome.contains(&format!("rank {victim} failed")) && !outcome.contains("no progress"),
+                "{outcome}"
+            );
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The bytes that ranks send, as `docs/wire-format.md` gives them. If this fails, the wire version must change.
+//! The bytes that ranks send, as `docs/internals/wire-format.md` gives them. If this fails, the wire version must change.
 
 use std::{
     collections::VecDeque,
@@ -11,8 +11,6 @@ use ringfold::{Communicator, Error, ReduceOp, Result, Transport};
 use crate::support::*;
 
 const EAGER: u64 = 1;
-
-const VERSION: u64 = 3;
 
 /// Rank 0 of 2, which records what it sends, and receives a script.
 struct Scripted {
@@ -54,8 +52,7 @@ fn play<T>(
     call: impl FnOnce(&Communicator) -> Result<T>,
 ) -> (Result<T>, Vec<Vec<u8>>) {
     let sent = Arc::new(Mutex::new(Vec::new()));
-    let transport: Box<dyn Transport> =
-        Box::new(Scripted { sent: sent.clone(), script: script.into_iter().collect() });
+    let transport = Scripted { sent: sent.clone(), script: script.into_iter().collect() };
     (call(&small_job().join_transport(transport).unwrap()), sent.lock().unwrap().clone())
 }
 
@@ -64,7 +61,7 @@ fn words(words: &[u64]) -> Vec<u8> {
 }
 
 fn tagged(body: &[u8], tag: u64) -> Vec<u8> {
-    [body, &tag.to_le_bytes(), b"\xfftagged\xfe"].concat()
+    [body, &tag.to_le_bytes(), b"ring\x03\0\0\0"].concat()
 }
 
 /// `call` is the collective, type, operator, count and root. Segments have 512 bytes, and a depth of 1.
@@ -77,29 +74,21 @@ fn entry(member: u64, numbers: &[u64], bytes: &[u8]) -> Vec<u8> {
     [&words(&[start]), &words(numbers), bytes].concat()
 }
 
-fn greeting(collective: u64, version: u64) -> Vec<u8> {
-    let text = format!("it has wire version {version}; every rank needs the same version of ringfold");
-    [words(&[0, 0, collective, 0, 0, 0, 0, 0, 0, 0, 0, version, 2, text.len() as u64]), text.into_bytes()]
-        .concat()
-}
-
 #[test]
-fn a_short_all_reduce_is_a_greeting_and_a_header() {
+fn a_short_all_reduce_is_one_header() {
     let message = |rank, value: u16| {
         tagged(&header([0, 3, 3, 2, 0], EAGER, &entry(rank, &[], bytemuck::bytes_of(&[value, 5]))), 2)
     };
     let mut values = [1u16, 5];
-    let (outcome, sent) = play([Ok(greeting(0, VERSION)), Ok(message(1, 7))], |comm| {
-        comm.all_reduce(&mut values, ReduceOp::Max)
-    });
-    assert_eq!((outcome.unwrap(), values, sent), ((), [7, 5], vec![greeting(0, VERSION), message(0, 1)]));
+    let (outcome, sent) = play([Ok(message(1, 7))], |comm| comm.all_reduce(&mut values, ReduceOp::Max));
+    assert_eq!((outcome.unwrap(), values, sent), ((), [7, 5], vec![message(0, 1)]));
 }
 
 #[test]
 fn a_split_carries_its_colour_and_key() {
     let message = |rank, key| tagged(&header([8, 0, 0, 0, 0], EAGER, &entry(rank, &[4, key], &[])), 2);
-    let (group, sent) = play([Ok(greeting(4, VERSION)), Ok(message(1, 1))], |comm| comm.split(4, 9));
-    assert_eq!((group.unwrap().rank(), sent), (1, vec![greeting(4, VERSION), message(0, 9)]));
+    let (group, sent) = play([Ok(message(1, 1))], |comm| comm.split(4, 9));
+    assert_eq!((group.unwrap().rank(), sent), (1, vec![message(0, 9)]));
 }
 
 #[test]
@@ -117,10 +106,12 @@ fn a_long_send_waits_for_a_credit_after_16_segments() {
 
 #[test]
 fn ranks_of_other_versions_are_refused() {
-    let released_barrier = words(&[0, 0, 6, 0, 0, 0, 0, 0, 0, 1 << 32 | 512, 0, isize::MAX as u64, 0, 0]);
-    for (first, version) in [(released_barrier, 1), (greeting(6, 2), 2), (greeting(6, 4), 4)] {
-        assert_error!(play([Ok(first)], Communicator::barrier).0,
-            Error::SettingMismatch { setting: "wire version", rank: 1, value, expected: VERSION, .. } if *value == version);
+    let barrier = header([6, 0, 0, 0, 0], EAGER, &[]);
+    assert!(play([Ok(tagged(&barrier, 2))], Communicator::barrier).0.is_ok());
+    let later = [&barrier[..], &words(&[2]), b"ring\x04\0\0\0"].concat();
+    for message in [later, barrier, vec![1]] {
+        let error = play([Ok(message)], Communicator::barrier).0.unwrap_err().to_string();
+        assert!(error.starts_with("rank 1 does not have wire version 3, as rank 0 does"), "{error}");
     }
 }
 
@@ -133,11 +124,7 @@ fn the_faults_of_a_callers_transport_name_the_peer() {
         (Ok(tagged(&[1; 600], 0)), "rank 1 failed: it sent 600 bytes where 512 were due"),
     ] {
         for (collective, count) in [(0, 2048), (4, 1024)] {
-            let script = [
-                Ok(greeting(collective, VERSION)),
-                Ok(tagged(&header([collective, 1, 0, count, 0], 0, &[]), 2)),
-                data.clone(),
-            ];
+            let script = [Ok(tagged(&header([collective, 1, 0, count, 0], 0, &[]), 2)), data.clone()];
             let mut all = [0u8; 2048];
             let call = |comm: &Communicator| {
                 if collective == 0 {
@@ -163,7 +150,7 @@ fn a_malformed_header_names_its_sender() {
         eager(&entry(1, &[], &[1])),
         eager(&[]),
     ] {
-        let script = [Ok(greeting(0, VERSION)), Ok(tagged(&message, 2))];
+        let script = [Ok(tagged(&message, 2))];
         let error = play(script, |comm| comm.all_reduce(&mut [0u8; 2], ReduceOp::Sum)).0.unwrap_err();
         assert_eq!(error.to_string(), "rank 1 failed: it sent a malformed header");
     }

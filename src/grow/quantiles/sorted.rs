@@ -1,6 +1,8 @@
 //! One rank's values of a feature, in order.
 
-use std::{num::NonZero, ops::Range, thread};
+use std::ops::Range;
+
+use rayon::{ThreadPoolBuilder, prelude::*};
 
 use crate::{
     Error, Result,
@@ -62,20 +64,14 @@ impl Shard<'_> {
 
     /// It uses all cores.
     pub(super) fn sort(&self, features: Range<usize>, lengths: &[u64]) -> Result<Vec<Sorted>> {
-        let share = features.len().div_ceil(thread::available_parallelism().map_or(1, NonZero::get));
-        thread::scope(|scope| {
-            let start = |first: usize| {
-                let own = first..features.end.min(first + share);
-                thread::Builder::new()
-                    .name("ringfold cuts".into())
-                    .spawn_scoped(scope, move || self.sort_here(own, lengths))
-            };
-            let mut columns = Vec::new();
-            for sorter in features.clone().step_by(share).map(start).collect::<Vec<_>>() {
-                columns.extend(sorter?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-            }
-            Ok(columns)
-        })
+        // The global pool's threads may all be blocked in collectives.
+        let pool =
+            ThreadPoolBuilder::new().thread_name(|_| "ringfold cuts".into()).build().map_err(Error::other)?;
+        let share = features.len().div_ceil(pool.current_num_threads());
+        let sort = |first: usize| self.sort_here(first..features.end.min(first + share), lengths);
+        let parts: Vec<_> =
+            pool.install(|| features.clone().into_par_iter().step_by(share).map(sort).collect());
+        Ok(parts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     fn sort_here(&self, features: Range<usize>, lengths: &[u64]) -> Result<Vec<Sorted>> {

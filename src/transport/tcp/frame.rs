@@ -259,7 +259,8 @@ mod tests {
         #[test]
         fn arbitrary_bytes_neither_panic_nor_allocate_much(bytes in vec(prop_oneof![3 => Just(0u8), 2 => 0u8..10, 1 => any::<u8>()], 0..400), step in 1usize..50) {
             let mut framed = Framed::new(Trickle { bytes: bytes.clone().into(), step, stalled: false }, 256);
-            for frame in drain(&mut framed).iter().chain([&bytes]) {
+            let prefixed = [&Message::Busy.encode()[..13], &bytes].concat();
+            for frame in drain(&mut framed).iter().chain([&prefixed]) {
                 if let Ok(message) = Message::decode(frame) {
                     prop_assert_eq!(Message::decode(&message.encode()).unwrap(), message);
                 }

@@ -173,7 +173,7 @@ impl Dial {
                         .map(|()| Some(Answer::Admitted));
                 }
                 (Message::WrongToken, Some(_)) => return Ok(Some(Answer::WrongToken)),
-                (Message::OtherVersion(version), None) => return Ok(Some(Answer::OtherVersion(version))),
+                (Message::Version(version), None) => return Ok(Some(Answer::OtherVersion(version))),
                 _ => return Err(unexpected()),
             }
         }

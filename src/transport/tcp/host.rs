@@ -11,7 +11,7 @@ use super::{
     handshake::{Dial, nonce},
     listener::Listener,
     meeting::{Joined, Meeting},
-    message::{Hello, Message, Nonce, Refusal},
+    message::{Hello, Message, Nonce, Refusal, unexpected},
 };
 use crate::{Error, Result};
 
@@ -23,7 +23,8 @@ pub(super) fn host(meeting: &mut Meeting<'_>) -> Result<Joined> {
     let (mut listener, mut control) = (take_port(meeting)?, Vec::new());
     match gather(meeting, &mut listener, &mut control) {
         Ok(addresses) => {
-            let table = Message::Table { job, addresses: addresses.clone() };
+            let table =
+                Message::Table { job, addresses: addresses.iter().map(SocketAddr::to_string).collect() };
             // A rank that has gone since shows up as a failure once the job runs.
             control.iter_mut().for_each(|(_, framed)| _ = framed.tell(&table));
             // The table may be too long for one write.
@@ -110,7 +111,9 @@ fn gather(
             };
             while let Some(message) = framed.hear().map_err(lost)? {
                 match message {
-                    Message::Address(address) => addresses[*rank] = Some(address),
+                    Message::Address(address) => {
+                        addresses[*rank] = Some(address.parse().map_err(|_| lost(unexpected()))?)
+                    }
                     Message::Failed { reason, .. } => return Err(Refusal::Other { reason }),
                     _ => given_up = true,
                 }

@@ -119,9 +119,8 @@ impl Listener {
                     }
                     (Message::WrongToken, format!("one that claimed rank {} had the wrong token", hello.rank))
                 }
-                // The reply has only the part of a `Hello` that every version shares.
-                (Message::OtherVersion(version), None) => (
-                    Message::OtherVersion(WIRE_VERSION),
+                (Message::Version(version), None) => (
+                    Message::Version(WIRE_VERSION),
                     format!("one had wire version {version}, not {WIRE_VERSION}"),
                 ),
                 _ => return Err(unexpected()),

@@ -83,7 +83,7 @@ fn enter(meeting: &mut Meeting<'_>, mut framed: Framed, host: SocketAddr) -> Res
     // A failed write shows when the connection is read.
     let (listener, advertised) = listen(meeting, local)
         .inspect_err(|error| _ = framed.tell(&Message::Failed { rank, reason: error.to_string() }))?;
-    let _ = framed.tell(&Message::Address(advertised));
+    let _ = framed.tell(&Message::Address(advertised.to_string()));
     let failed = |error: io::Error| Error::PeerFailed {
         rank: 0,
         reason: format!("{error} before the job at {host} started; its own error says why"),
@@ -91,7 +91,9 @@ fn enter(meeting: &mut Meeting<'_>, mut framed: Framed, host: SocketAddr) -> Res
     let mut given_up = false;
     loop {
         match framed.hear().map_err(failed)? {
-            Some(Message::Table { job, mut addresses }) if addresses.len() == meeting.options.size => {
+            Some(Message::Table { job, addresses }) if addresses.len() == meeting.options.size => {
+                let parsed: Result<Vec<SocketAddr>, _> = addresses.iter().map(|text| text.parse()).collect();
+                let mut addresses = parsed.map_err(|_| failed(unexpected()))?;
                 for address in addresses.iter_mut().filter(|address| address.ip().is_unspecified()) {
                     *address = with_port(host, address.port());
                 }

@@ -49,7 +49,7 @@ pub enum Bench {
     SendRecv(collective::Options),
     /// dst = op(dst, src), beside a device copy.
     Fold(fold::Options),
-    /// Both partition kernels, beside one atomic a row.
+    /// Both partition kernels.
     Partition(tree::Options),
     /// A level's histograms, and the whole level.
     Histogram(tree::Options),

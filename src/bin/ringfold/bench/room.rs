@@ -1,7 +1,7 @@
 //! Refusing a size that does not fit, before the system ends the process for it.
 
 use ringfold::{Error, Gpu, Result, wgpu::DeviceType};
-use sysinfo::System;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub fn check_buffer(gpu: &Gpu, bytes: usize) -> Result<()> {
     let limit = gpu.device().limits().max_buffer_size;
@@ -16,17 +16,15 @@ pub fn check_memory(gpu: Option<&Gpu>, host_bytes: usize, device_bytes: usize) -
     let shares_memory =
         gpu.is_some_and(|gpu| gpu.device().adapter_info().device_type != DeviceType::DiscreteGpu);
     let needed = host_bytes.saturating_add(if shares_memory { device_bytes } else { 0 });
-    let mut system = System::new();
-    system.refresh_memory();
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
     let limit =
         system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory).min(system.available_memory());
-    let shortage = |cause: String| {
-        Error::other(format!("out of host memory: this size needs about {} MiB, {cause}", needed >> 20))
-    };
     if needed as u64 > limit {
-        return Err(shortage(format!("over the limit of {} MiB that is available", limit >> 20)));
+        let [needed, limit] = [needed as u64 >> 20, limit >> 20];
+        return Err(Error::other(format!(
+            "out of host memory: this size needs about {needed} MiB, and {limit} MiB are available"
+        )));
     }
-    Vec::<u8>::new()
-        .try_reserve_exact(needed)
-        .map_err(|_| shortage("more than this process may allocate".into()))
+    Ok(())
 }

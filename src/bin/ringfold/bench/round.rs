@@ -48,8 +48,8 @@ impl Options {
         let (matrix, pairs) = (scene.upload(gpu, Layout::Dense, 8)?, gpu.upload(&scene.gradients())?);
         let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default().max_depth(self.depth))?;
         let mut margins = gpu.zeros(scene.rows)?;
-        let tree = grower.grow(&pairs, &mut margins)?;
-        let wrong = count_wrong(&margins.to_vec()?, &workload::leaf_values(&scene, &tree));
+        grower.grow(&pairs, &mut margins)?;
+        let wrong = count_wrong(&margins.to_vec()?, &workload::margins_after_round(&scene, self.depth));
 
         let mut grow = || grower.grow(&pairs, &mut margins).map(drop);
         (0..self.repeats.warmup).try_for_each(|_| grow())?;

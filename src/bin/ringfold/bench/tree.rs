@@ -7,7 +7,7 @@ use ringfold::{
     Error, Gpu, Result,
     oracle::{
         scene::{Layout, Scene},
-        workload::{self, AtomicPerRow, Histograms, Level},
+        workload::{self, Histograms, Level},
     },
     tree::{BinMatrix, Partitioner},
 };
@@ -128,21 +128,6 @@ impl Options {
         let bytes = self.data.rows.saturating_mul(9);
         self.run(|table, scene, matrix, depth| {
             let gpu = table.gpu;
-            let mut whole = Level::new(gpu, scene, depth, true)?;
-            if let Some(baseline) = AtomicPerRow::new(&whole)?.filter(|_| depth == 0) {
-                let time = table.sampler.time(&mut whole, Level::reset, |level, encoder| {
-                    baseline.record(encoder, level);
-                    Ok(())
-                })?;
-                table.row(
-                    "atomic-a-row",
-                    depth,
-                    1,
-                    bytes,
-                    time,
-                    whole.wrong_rows(Some(baseline.children()?), false)?,
-                )?;
-            }
             let mut measure = |level, nodes, stable| {
                 let mut work =
                     (level, if stable { Partitioner::stable(matrix) } else { Partitioner::atomic(matrix) });
@@ -157,11 +142,11 @@ impl Options {
                     nodes,
                     bytes,
                     time,
-                    work.0.wrong_rows(None, stable)?,
+                    work.0.wrong_rows(stable)?,
                 )
             };
             if depth > 0 {
-                measure(whole, 1, false)?;
+                measure(Level::new(gpu, scene, depth, true)?, 1, false)?;
             }
             [false, true]
                 .into_iter()
@@ -197,7 +182,7 @@ impl Options {
                 1 << depth,
                 bytes + 9 * self.data.rows,
                 time,
-                work.1.wrong_rows(None, false)?,
+                work.1.wrong_rows(false)?,
             )
         })
     }
