@@ -3,14 +3,6 @@
 
 tools="$PWD/target/tools"
 
-# Writes a commit's files into a folder, in place of what it held. It needs git's history.
-unpack_release() {
-    rm -rf "$1"
-    mkdir -p "$1"
-    # Cargo goes by files' times, so these must not look as old as their commit.
-    git archive "$2" | tar --extract --touch --directory "$1"
-}
-
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

@@ -3,7 +3,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("ringfold's wire format and its shaders are little-endian");
 
-#[cfg(any(test, feature = "cli"))]
+#[cfg(any(test, feature = "internals"))]
 mod catalogue;
 mod collective;
 mod element;
@@ -12,13 +12,13 @@ mod error;
 mod fault;
 mod gpu;
 pub mod grow;
-#[cfg(feature = "cli")]
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 mod last_error;
 mod names;
 mod op;
-#[cfg(feature = "cli")]
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod oracle;
 mod reduce;

@@ -150,11 +150,24 @@ fn write_every_variant() {
     let for_gpus: HashSet<_> =
         variants_for(&[DeviceType::DiscreteGpu]).into_iter().map(|entry| entry.variant).collect();
     let mut names = String::new();
+    // Otherwise a compiler gets only the variants that have a line of a kernel which it has not seen.
+    let wants_all = std::env::var_os("RINGFOLD_TEST_ALL_VARIANTS").is_some();
+    let mut seen = HashSet::new();
     for (index, Entry { variant, .. }) in every_variant().iter().enumerate() {
         names += &format!("{index:04}\t{variant}\n");
-        for (extension, bytes) in translate(variant) {
-            // The SPIR-V goes to a compiler for GPUs.
-            if extension != "spv" || for_gpus.contains(variant) {
+        let origins = variant.source().unwrap().origins;
+        // The SPIR-V goes to a compiler for GPUs.
+        for (extension, bytes) in
+            translate(variant).into_iter().filter(|output| output.0 != "spv" || for_gpus.contains(variant))
+        {
+            let before = seen.len();
+            seen.extend(
+                origins
+                    .iter()
+                    .flatten()
+                    .map(|(file, line)| (extension, variant.entry_point, file.path, *line)),
+            );
+            if wants_all || seen.len() > before {
                 fs::write(folder.join(format!("{index:04}.{extension}")), bytes).unwrap();
             }
         }

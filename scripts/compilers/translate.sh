@@ -3,7 +3,7 @@
 
 shaders=target/shaders
 
-# Writes every variant to $shaders, in each language that can express it. names.tsv says which is which.
+# Writes variants to $shaders, in each language that can express it. names.tsv says which is which.
 translate_shaders() {
     rm -rf "$shaders"
     mkdir -p "$shaders"

@@ -54,7 +54,7 @@ impl Gpu {
     }
 
     /// Runs one workgroup of `variant` on zeros, and waits. Some drivers compile a shader only when it first runs.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "internals")]
     pub(crate) fn run_on_zeros(&self, variant: &super::Variant) -> Result<()> {
         let (own, kernel) = (self.with_own_faults()?, Kernel::<()>::of(variant.clone()));
         let pipeline = self.pipeline(variant)?;

@@ -36,7 +36,7 @@ mod view;
 pub use array::{ArrayView, Dynamic};
 pub use buffer::DeviceBuffer;
 pub(crate) use commands::Commands;
-#[cfg(any(test, feature = "cli"))]
+#[cfg(any(test, feature = "internals"))]
 pub(crate) use commands::stamp;
 pub use device::{Gpu, GpuStats};
 pub(crate) use grid::Grid;

@@ -125,7 +125,7 @@ impl Timer {
     }
 }
 
-#[cfg(feature = "cli")]
+#[cfg(feature = "internals")]
 impl Gpu {
     /// The kernel and the time of each pass that `work` submits. The device must have timestamps.
     pub(crate) fn time_passes(

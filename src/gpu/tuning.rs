@@ -47,7 +47,7 @@ pub(crate) struct Offers {
 }
 
 /// One row of the table, as it stands for a device.
-#[cfg(feature = "cli")]
+#[cfg(feature = "internals")]
 #[derive(Clone, Debug)]
 pub struct Setting {
     /// The part of ringfold that it changes: "all", "partition", "histogram", "search" or "transfer".
@@ -78,7 +78,7 @@ macro_rules! table {
                 Self { class, offers: $offers, $($name: $defaults[column],)* }
             }
 
-            #[cfg(feature = "cli")]
+            #[cfg(feature = "internals")]
             pub(crate) fn settings(&self) -> Vec<Setting> {
                 let $offers = self.offers;
                 vec![$(Setting {

@@ -25,7 +25,10 @@ pub(super) fn is_queue_of(device: &wgpu::Device, queue: &wgpu::Queue) -> bool {
     let check = || device.queue() == *queue;
     // Only trying can tell. The error goes to the queue's own device, which by default panics.
     #[cfg(wgpu30)]
-    let check = || submit(queue, device.create_command_encoder(&Default::default()).finish()).is_some();
+    let check = || {
+        queue.write_buffer(&small_buffer(device, wgpu::BufferUsages::COPY_DST), 0, &[]);
+        true
+    };
     catch_unwind(AssertUnwindSafe(check)).unwrap_or(false)
 }
 
@@ -35,12 +38,10 @@ pub(super) fn is_lost_in_silence(device: &wgpu::Device) -> bool {
         return false;
     }
     let scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
-    let descriptor = wgpu::BufferDescriptor {
-        label: None,
-        size: 4,
-        usage: wgpu::BufferUsages::MAP_READ,
-        mapped_at_creation: false,
-    };
-    device.create_buffer(&descriptor).map_async(wgpu::MapMode::Read, .., drop);
+    small_buffer(device, wgpu::BufferUsages::MAP_READ).map_async(wgpu::MapMode::Read, .., drop);
     pollster::block_on(scope.pop()).is_some()
+}
+
+fn small_buffer(device: &wgpu::Device, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false })
 }

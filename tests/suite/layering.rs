@@ -1,130 +1,214 @@
-//! Each folder of `src` uses only the layers below it; see `docs/architecture.md`.
+//! Each folder of `src` uses only the layers below it, and no files import each other in a circle.
 
-use std::{fs, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+};
 
-const VOCABULARY: [&str; 6] = ["error", "element", "fault", "last_error", "op", "sync"];
+use syn::{UseTree, visit::Visit};
 
-/// A layer, the layers besides the vocabulary that it may use, and words that it must not contain.
-const LAYERS: [(&str, &[&str], &[&str]); 17] = [
-    ("error", &[], &["wgpu::"]),
-    ("element", &[], &["wgpu::"]),
-    ("fault", &[], &["wgpu::"]),
-    ("last_error", &[], &["wgpu::"]),
-    ("names", &[], &["wgpu::"]),
-    ("op", &[], &["wgpu::"]),
-    ("sync", &[], &["wgpu::"]),
-    ("schedule", &[], &["wgpu::", "net::", "mio::", "Instant"]),
-    ("transport", &[], &["wgpu::"]),
-    ("gpu", &[], &["net::", "mio::"]),
-    ("reduce", &["gpu"], &["net::", "mio::"]),
-    ("tree", &["gpu"], &["net::", "mio::"]),
-    ("grow", &["gpu", "tree", "collective"], &["net::", "mio::"]),
+const VOCABULARY: [&str; 7] = ["element", "error", "fault", "last_error", "names", "op", "sync"];
+
+/// A layer, the layers besides the vocabulary that it may use, and names that must be in none of its paths.
+const LAYERS: [(&str, &[&str], &[&str]); 10] = [
+    ("schedule", &[], &["wgpu", "net", "mio", "Instant"]),
+    ("transport", &[], &["wgpu"]),
+    ("gpu", &[], &["net", "mio"]),
+    ("reduce", &["gpu"], &["net", "mio"]),
+    ("tree", &["gpu"], &["net", "mio"]),
+    ("engine", &["schedule", "transport", "gpu", "reduce"], &["net", "mio", "Instant", "thread"]),
+    ("collective", &["schedule", "transport", "gpu", "reduce", "engine"], &["net", "mio"]),
+    ("grow", &["gpu", "tree", "collective"], &["net", "mio"]),
     ("catalogue", &["gpu", "reduce", "tree"], &[]),
     ("internals", &["gpu", "reduce", "catalogue", "transport"], &[]),
-    ("engine", &["schedule", "transport", "gpu", "reduce"], &["net::", "mio::", "Instant", "thread::"]),
-    ("collective", &["schedule", "transport", "gpu", "reduce", "engine"], &["net::", "mio::"]),
 ];
 
-/// The code of a module, file by file, without comments.
-fn code(module: &str) -> Vec<(PathBuf, String)> {
-    let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("src");
-    let (mut pending, mut files) = (vec![root.join(module), root.join(format!("{module}.rs"))], Vec::new());
-    while let Some(path) = pending.pop() {
-        if path.is_dir() {
-            pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-        } else if let Ok(text) = fs::read_to_string(&path) {
-            files.push((path, text.lines().filter(|line| !line.trim_start().starts_with("//")).collect()));
+type Name = Vec<String>;
+
+/// What one file names, outside its tests.
+#[derive(Default)]
+struct File {
+    imports: Vec<Name>,
+    /// The imports, and all other paths of several segments.
+    paths: Vec<Name>,
+    /// The names that it makes public, as modules or by `pub use`.
+    exports: BTreeSet<String>,
+}
+
+fn leaves(tree: &UseTree, mut path: Name) -> Vec<Name> {
+    match tree {
+        UseTree::Path(inner) => {
+            path.push(inner.ident.to_string());
+            leaves(&inner.tree, path)
+        }
+        UseTree::Name(syn::UseName { ident }) | UseTree::Rename(syn::UseRename { ident, .. }) => {
+            vec![[path, vec![ident.to_string()]].concat()]
+        }
+        UseTree::Glob(_) => vec![path],
+        UseTree::Group(group) => group.items.iter().flat_map(|item| leaves(item, path.clone())).collect(),
+    }
+}
+
+impl Visit<'_> for File {
+    fn visit_item_use(&mut self, item: &syn::ItemUse) {
+        let found = leaves(&item.tree, Vec::new());
+        if matches!(item.vis, syn::Visibility::Public(_)) {
+            self.exports.extend(found.iter().filter_map(|path| path.last().cloned()));
+        }
+        self.paths.extend(found.clone());
+        self.imports.extend(found);
+    }
+
+    fn visit_path(&mut self, path: &syn::Path) {
+        if path.segments.len() > 1 {
+            self.paths.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        }
+        syn::visit::visit_path(self, path);
+    }
+
+    /// The only modules without files of their own are tests, and a macro's.
+    fn visit_item_mod(&mut self, item: &syn::ItemMod) {
+        if matches!(item.vis, syn::Visibility::Public(_)) {
+            self.exports.insert(item.ident.to_string());
         }
     }
-    assert!(!files.is_empty(), "there is no module {module}");
-    files
+
+    /// `pub(in path)` imports nothing.
+    fn visit_visibility(&mut self, _: &syn::Visibility) {}
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').filter(|word| !word.is_empty())
+impl File {
+    fn parse(text: &str) -> Self {
+        let mut file = Self::default();
+        file.visit_file(&syn::parse_file(text).unwrap());
+        file
+    }
 }
 
-/// The first segment of each path that starts with `crate::`.
-fn roots(code: &str) -> Vec<&str> {
-    let mut roots = Vec::new();
-    for path in code.split("crate::").skip(1) {
-        let mut depth = 0;
-        for (at, letter) in path.char_indices() {
-            depth += i32::from(letter == '{') - i32::from(letter == '}');
-            if at == 0 || (depth == 1 && letter == ',' && !path[at + 1..].trim_start().starts_with('}')) {
-                roots.extend(words(&path[at..]).next());
-            }
-            if depth <= 0 {
-                break;
+/// The files, by their modules.
+struct Crate(BTreeMap<Name, File>);
+
+impl Crate {
+    fn read(root: &str) -> Self {
+        let mut files = BTreeMap::new();
+        let mut folders = vec![(Path::new(env!("CARGO_MANIFEST_DIR")).join(root), Name::new())];
+        while let Some((folder, module)) = folders.pop() {
+            for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+                let stem = path.file_stem().unwrap().to_str().unwrap().to_owned();
+                let child = [&module[..], std::slice::from_ref(&stem)].concat();
+                if path.is_dir() && stem != "bin" {
+                    folders.push((path, child));
+                } else if path.is_file() && !stem.ends_with("tests") {
+                    let is_root = ["lib", "main", "mod"].contains(&&*stem);
+                    files.insert(
+                        if is_root { module.clone() } else { child },
+                        File::parse(&fs::read_to_string(path).unwrap()),
+                    );
+                }
             }
         }
+        assert!(files.len() > 10);
+        Self(files)
     }
-    roots
-}
 
-#[test]
-fn the_scanner_finds_every_root() {
-    assert_eq!(roots("use crate::{ A, b::{C, D}, e::F, }; crate::g::h(i, j)"), ["A", "b", "e", "g"]);
+    /// The file that defines what `path` names, followed through every `use`.
+    fn resolve(&self, from: &[String], path: &[String]) -> Name {
+        let mut module = from.to_vec();
+        for (index, name) in path.iter().enumerate() {
+            let child = [&module[..], std::slice::from_ref(name)].concat();
+            match name.as_str() {
+                "crate" => module.clear(),
+                "super" => _ = module.pop(),
+                "self" => {}
+                _ if self.0.contains_key(&child) => module = child,
+                // Another crate's, or a type's own item.
+                _ if index == 0 => break,
+                _ => {
+                    let import = self.0[&module].imports.iter().find(|import| import.last() == Some(name));
+                    return import.map_or(module.clone(), |import| self.resolve(&module, import));
+                }
+            }
+        }
+        module
+    }
+
+    fn used_by(&self, module: &Name) -> BTreeSet<Name> {
+        self.0[module]
+            .paths
+            .iter()
+            .map(|path| self.resolve(module, path))
+            .filter(|used| used != module)
+            .collect()
+    }
+
+    /// The files that are in a circle, or between two.
+    fn tangled(&self) -> Vec<String> {
+        let mut left: BTreeMap<_, _> = self.0.keys().map(|module| (module, self.used_by(module))).collect();
+        while let Some(&end) = left.keys().find(|module| {
+            left[*module].iter().all(|used| !left.contains_key(used))
+                || left.values().all(|used| !used.contains(**module))
+        }) {
+            left.remove(end);
+        }
+        left.into_keys().map(|module| module.join("::")).collect()
+    }
 }
 
 #[test]
 fn layers_use_only_those_below() {
-    let lib = code("lib").remove(0).1;
-    let exports: Vec<Vec<_>> = lib
-        .split("pub use ")
-        .skip(1)
-        .map(|export| words(export.split(';').next().unwrap()).collect())
-        .collect();
-    for (layer, allowed, forbidden) in LAYERS {
-        for (path, code) in code(layer) {
-            for root in roots(&code) {
-                let used =
-                    exports.iter().find(|export| export.contains(&root)).map_or(root, |export| export[0]);
-                assert!(
-                    used == layer || VOCABULARY.contains(&used) || allowed.contains(&used),
-                    "{} uses {root} of {used}",
-                    path.display()
-                );
-            }
+    let library = Crate::read("src");
+    for (module, file) in library.0.iter().filter(|(module, _)| !module.is_empty() && module[0] != "oracle") {
+        let layer = &*module[0];
+        let (_, allowed, forbidden) = match VOCABULARY.contains(&layer) {
+            true => (layer, &[][..], &["wgpu"][..]),
+            false => LAYERS.into_iter().find(|known| known.0 == layer).expect("each module has a layer"),
+        };
+        for used in library.used_by(module).iter().filter_map(|used| used.first()).map(String::as_str) {
             assert!(
-                !forbidden.iter().any(|word| code.contains(word)),
-                "{} has one of {forbidden:?}",
-                path.display()
+                used == layer || VOCABULARY.contains(&used) || allowed.contains(&used),
+                "{module:?} uses {used}"
             );
         }
+        let named = file.paths.iter().flatten().find(|name| forbidden.contains(&name.as_str()));
+        assert_eq!(named, None, "in {module:?}");
     }
-    let modules: Vec<_> = lib
-        .split("mod ")
-        .skip(1)
-        // Only modules that have files of their own.
-        .filter_map(|rest| words(rest).next().filter(|name| rest.starts_with(&format!("{name};"))))
-        .filter(|name| !name.ends_with("_tests") && *name != "oracle")
-        .collect();
-    let mut layers = LAYERS.map(|layer| layer.0);
-    layers.sort_unstable();
-    assert_eq!(modules, layers, "each module needs a layer");
 }
 
 #[test]
 fn the_oracle_names_only_what_users_can() {
-    let lib = code("lib").remove(0).1;
-    let statements = lib.split("pub ").skip(1).map(|statement| statement.split(';').next().unwrap());
-    // In `pub use gpu::Gpu`, the module is private.
-    let public: Vec<_> =
-        statements.flat_map(|text| words(text.split_once("::").map_or(text, |parts| parts.1))).collect();
-    for (path, code) in code("oracle") {
-        for root in roots(&code.replace("$crate::", "")) {
-            assert!(public.contains(&root), "{} uses {root}", path.display());
+    let library = Crate::read("src");
+    for (module, file) in library.0.iter().filter(|(module, _)| module.starts_with(&["oracle".into()])) {
+        for path in file.paths.iter().filter(|path| path[0] == "crate") {
+            let is_exported = |end: usize| {
+                let parent = library.0.get(&path[1..end]);
+                parent.is_none_or(|parent| parent.exports.contains(&path[end]))
+            };
+            assert!((1..path.len()).all(is_exported), "{module:?} uses {path:?}");
         }
     }
 }
 
 #[test]
-fn the_examples_copies_of_their_shared_files_are_the_same() {
-    for file in ["case.rs", "start.rs"] {
-        let read = |example| {
-            fs::read_to_string(format!("{}/examples/{example}/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+fn the_library_and_the_command_have_no_circles() {
+    assert_eq!(["src", "src/bin/ringfold"].map(|root| Crate::read(root).tangled()), [[""; 0]; 2]);
+}
+
+#[test]
+fn a_circle_is_found_through_exports_and_braces() {
+    let tangled = |last: &str| {
+        let files = [
+            ("", "pub use a::{A, B};"),
+            ("a", "pub use x::A; pub use y::B;"),
+            ("a x", "use crate::{b::{self, C}};"),
+            ("a y", ""),
+            ("b", last),
+        ];
+        let parse = |(module, text): (&str, &str)| {
+            (module.split_whitespace().map(String::from).collect(), File::parse(text))
         };
-        assert!(read("boost") == read("route"), "the two copies of {file} differ");
-    }
+        Crate(files.map(parse).into()).tangled()
+    };
+    assert_eq!(tangled("fn f(_: crate::A) {}"), ["a::x", "b"]);
+    assert_eq!(tangled("use super::B; // crate::A"), [""; 0]);
 }

@@ -40,7 +40,9 @@ impl Loader {
             "-Werror",
             &format!("-DLOADER={:?}", &line[line.find('/').unwrap()..]),
         ]);
-        compiler.arg(format!("{}/tests/suite/{name}_loader.c", env!("CARGO_MANIFEST_DIR")));
+        let root =
+            concat!(env!("CARGO_MANIFEST_DIR"), "/").to_owned() + if cfg!(wgpu30) { ".." } else { "." };
+        compiler.arg(format!("{root}/tests/suite/{name}_loader.c"));
         assert!(
             compiler
                 .args(["-ldl", "-Wl,-z,nodelete", "-o"])

@@ -43,7 +43,6 @@ mod gains;
 mod groups;
 mod growth;
 mod histograms;
-mod imports;
 mod layering;
 mod limits;
 #[cfg(target_os = "linux")]

@@ -12,7 +12,15 @@ use std::{
     time::Duration,
 };
 
-use crate::worker::{ARGUMENTS, MARK};
+pub const ARGUMENTS: [&str; 4] = ["--ignored", "--exact", "worker::rank_main", "--nocapture"];
+
+/// Tests read the lines that start with this.
+pub const MARK: &str = ">> ";
+
+pub fn report(text: &str) {
+    // One write, so that ranks that share a pipe do not mix their lines.
+    std::io::stdout().write_all(format!("\n{MARK}{text}\n").as_bytes()).unwrap();
+}
 
 pub const SOCKETS_ALONE: (&str, &str) = ("RINGFOLD_SHARED_MEMORY", "0");
 

@@ -331,19 +331,7 @@ fn a_dx12_rank_and_a_vulkan_rank_end_with_the_same_bits() {
     assert!(ranks[1].child.wait().unwrap().success());
 }
 
-#[test]
-#[ignore = "needs the other package's tests; scripts/test-wgpu30 runs it"]
-fn ranks_on_both_versions_of_wgpu_end_with_the_same_bits() {
-    let (address, mut other) =
-        (loopback(), std::process::Command::new(std::env::var("RINGFOLD_TEST_OTHER_SUITE").unwrap()));
-    let mut ranks = [
-        Process::rank("bits", &address, 0, 2, &[]),
-        Process::spawn(as_rank(&mut other, &address, 1, 2), "bits"),
-    ];
-    assert!(expect_the_same_bits(&mut ranks)[1].starts_with("ringfold-wgpu30,"));
-}
-
-/// Returns the ranks' packages and adapters, which must differ.
+/// Returns the ranks' adapters, which must differ.
 fn expect_the_same_bits(ranks: &mut [Process; 2]) -> [String; 2] {
     let reports = ranks.each_mut().map(|rank| rank.outcome().unwrap());
     let [first, second] = reports.each_ref().map(|report| report.split_once(" on ").expect(report));

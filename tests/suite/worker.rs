@@ -2,7 +2,6 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    io::Write,
     time::Duration,
 };
 
@@ -13,16 +12,11 @@ use ringfold::{
 
 use crate::{
     cases, collectives, failures,
-    processes::{Process, expect_all, this_binary},
+    processes::{Process, expect_all, report, this_binary},
     stalls,
     support::*,
     tables,
 };
-
-pub const ARGUMENTS: [&str; 4] = ["--ignored", "--exact", "worker::rank_main", "--nocapture"];
-
-/// Tests read the lines that start with this.
-pub const MARK: &str = ">> ";
 
 /// What the scenario `known payload` sends, many times over.
 pub const PAYLOAD: &[u8; 16] = b"attack at dawn. ";
@@ -78,11 +72,6 @@ fn known_payload(comm: &Communicator) -> Result<String> {
     comm.barrier().map(|()| "ok".into())
 }
 
-pub fn report(text: &str) {
-    // One write, so that ranks that share a pipe do not mix their lines.
-    std::io::stdout().write_all(format!("\n{MARK}{text}\n").as_bytes()).unwrap();
-}
-
 /// Sums that change from call to call, so that a stale or partial result shows.
 fn sums(comm: &Communicator, len: u64, calls: u64) -> Result<String> {
     let ranks = comm.size() as u64;
@@ -133,7 +122,7 @@ fn bits(comm: &Communicator) -> Result<String> {
         tables::train(comm, gpu(), &tables::read(name), tables::Way::Sampled)?.bits.hash(&mut hasher);
     }
     let adapter = gpu().device().adapter_info();
-    Ok(format!("{:x} on {}, {} ({})", hasher.finish(), env!("CARGO_PKG_NAME"), adapter.name, adapter.backend))
+    Ok(format!("{:x} on {} ({})", hasher.finish(), adapter.name, adapter.backend))
 }
 
 /// A hash of a trained forest and its margins.

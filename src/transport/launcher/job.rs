@@ -105,7 +105,7 @@ impl Environment<'_> {
         self.launchers().next().map(|launcher| launcher.kind).filter(|_| !self.has("RINGFOLD_ADDR"))
     }
 
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "internals")]
     pub(crate) fn is_one_of_several(self) -> Result<bool> {
         let sizes =
             self.launchers().map(|launcher| self.number(launcher.size)).collect::<Result<Vec<_>>>()?;
