@@ -67,8 +67,7 @@ mod manual {
     }
 
     pages! {
-        architecture: "architecture" benchmarking: "benchmarking" boosting: "boosting" collectives: "collectives"
-        equivalents: "equivalents" machines: "machines" performance: "performance" platforms: "platforms"
-        porting: "porting" shared: "shared" tree_kernels: "tree-kernels" wire_format: "wire-format"
+        benchmarking: "benchmarking" boosting: "boosting" collectives: "collectives" machines: "machines"
+        porting: "porting" shared: "shared" tree_kernels: "tree-kernels"
     }
 }

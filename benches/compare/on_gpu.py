@@ -107,7 +107,9 @@ class Survey:
         settings, rows = sweeps.settings(self.binary, self.device), []
         is_software = "Software" in output_of([self.binary, "info", *self.device])
         for setting in settings:
-            rows.append([f"`{setting.name}`", str(setting.default), *self._tune(setting, is_software)])
+            rows.append(
+                [f"`{setting.name}`", str(setting.default), *self._tune(setting, is_software)]
+            )
         return table(["Setting", "Default", "Best", "Time for each value, µs"], rows, words=4)
 
     def best(self) -> str:
@@ -189,7 +191,6 @@ class Survey:
         for kernel in ("atomic", "stable"):
             work, ours = f"Partition, {kernel}, {4 * self.unit:,} rows", ("default", kernel)
             yield Target(work, "CUB", ours, ("cub",), 1)
-            yield Target(work, "one atomic a row", ours, ("default", "atomic-a-row"), 0)
         for element in ELEMENTS:
             for kernel, units, theirs, against, factor in [
                 ("fold", 256, "copy", "a copy of as many bytes", 0.9),

@@ -1,5 +1,5 @@
 //! Finds out why a call has stalled. Shortly before its deadline a rank asks all others which calls they are in.
-//! Only a rank that is waiting in a call answers. `docs/wire-format.md` has the messages.
+//! Only a rank that is waiting in a call answers. `CONTRIBUTING.md` has the messages.
 
 use std::{
     collections::BTreeMap,

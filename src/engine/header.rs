@@ -1,4 +1,4 @@
-//! What ranks tell each other at the start of a call; see `docs/wire-format.md`.
+//! What ranks tell each other at the start of a call; see `CONTRIBUTING.md`.
 //!
 //! All that a long reduction needs is in a *summary* of fixed size. Only a rank with something of its own to
 //! say adds an *entry*, and those are gathered.

@@ -1,4 +1,4 @@
-//! What a rank says about its call before any result is written; see `docs/wire-format.md`.
+//! What a rank says about its call before any result is written; see `CONTRIBUTING.md`.
 
 use std::fmt;
 

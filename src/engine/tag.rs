@@ -1,4 +1,4 @@
-//! What tells the messages of different calls apart on one link; see `docs/wire-format.md`.
+//! What tells the messages of different calls apart on one link; see `CONTRIBUTING.md`.
 
 use crate::schedule::Collective;
 

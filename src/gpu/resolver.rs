@@ -1,6 +1,6 @@
 //! Assembling a kernel from its file and the modules that it imports.
 //!
-//! The directives are `#import`, `#needs`, `#if`, `#elif`, `#else` and `#endif`; `docs/architecture.md` defines
+//! The directives are `#import`, `#needs`, `#if`, `#elif`, `#else` and `#endif`; `CONTRIBUTING.md` defines
 //! them. Every line of the result remembers where it came from.
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};

@@ -1,4 +1,4 @@
-//! The bytes that ranks send, as `docs/internals/wire-format.md` gives them. If this fails, the wire version must change.
+//! The bytes that ranks send, as `CONTRIBUTING.md` gives them. If this fails, the wire version must change.
 
 use std::{
     collections::VecDeque,

@@ -1,4 +1,4 @@
-//! A queue of messages each way between two processes, in memory that both map; see `docs/wire-format.md`.
+//! A queue of messages each way between two processes, in memory that both map; see `CONTRIBUTING.md`.
 //!
 //! The rule that makes this safe is kept here alone. A cell, and the blocks that it names, are the sender's until
 //! it counts the cell as written, and then the receiver's until that counts it as read.

@@ -1,4 +1,4 @@
-//! The messages that admit a peer and keep the job together; see `docs/wire-format.md`.
+//! The messages that admit a peer and keep the job together; see `CONTRIBUTING.md`.
 
 use std::io;
 
