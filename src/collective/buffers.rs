@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use crate::{
-    ArrayView, DeviceBuffer, DeviceOp, Dynamic, HostOp, Result, View, ViewMut,
+    ArrayView, DeviceBuffer, DeviceOp, Dynamic, Gpu, HostOp, Result, View, ViewMut,
     engine::{DeviceArguments, DeviceTargets, Folding, HostArguments, HostTargets, Opened, check_halves},
 };
 
@@ -58,7 +58,7 @@ pub trait Operator: Send + Sized + 'static {
     ) -> Opened<'a>;
 
     /// The faults of a send-and-receive that the compiler cannot find.
-    fn check_halves(_src: Self::Source<'_>, _dst: Self::Source<'_>) -> Result<()> {
+    fn check_halves(_gpu: Option<&Gpu>, _src: Self::Source<'_>, _dst: Self::Source<'_>) -> Result<()> {
         Ok(())
     }
 }
@@ -92,8 +92,8 @@ impl<T: 'static> Operator for DeviceOp<T> {
         DeviceArguments::open(folding, op, sources, DeviceTargets::fixed(targets))
     }
 
-    fn check_halves(src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
-        check_halves(src, dst)
+    fn check_halves(gpu: Option<&Gpu>, src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
+        check_halves(gpu.unwrap_or(src.gpu()), src, dst)
     }
 }
 

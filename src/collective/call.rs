@@ -193,7 +193,7 @@ impl Scope {
         (src, to): (S, usize),
         (dst, from): (D, usize),
     ) -> Call<'a, (Ticket<S>, Ticket<D>)> {
-        let checked = S::Op::check_halves(src.source(), dst.source());
+        let checked = S::Op::check_halves(self.gpu.as_ref(), src.source(), dst.source());
         let send = self.reading(Request::Send { to }, src);
         let recv = self.writing(Request::Recv { from }, None, dst);
         let mut invocations = send.invocations;

@@ -214,7 +214,7 @@ fn check_order(
 }
 
 /// The faults of a send-and-receive, found before either half begins.
-pub(crate) fn check_halves<T: 'static>(src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
-    let src = src.resolve(src.gpu(), "the source", BufferUsages::COPY_SRC)?;
-    check_disjoint(&[dst.resolve(dst.gpu(), "the destination", BufferUsages::COPY_DST)?], &[src])
+pub(crate) fn check_halves<T: 'static>(gpu: &Gpu, src: View<'_, T>, dst: View<'_, T>) -> Result<()> {
+    let src = src.resolve(gpu, "the source", BufferUsages::COPY_SRC)?;
+    check_disjoint(&[dst.resolve(gpu, "the destination", BufferUsages::COPY_DST)?], &[src])
 }

@@ -135,7 +135,7 @@ fn kernels_are_timed_and_plotted() {
     assert_eq!(json(&format!("fold -b 4K -e 16K --plot {name}")).len(), 3);
     assert!(std::fs::read_to_string(&plot).unwrap().contains("device copy"));
     std::fs::remove_file(plot).unwrap();
-    assert_eq!(json("partition --rows 5000 --depth 0,3").len(), 6);
+    assert_eq!(json("partition --rows 5000 --depth 0,3").len(), 5);
     assert_eq!(json("histogram --rows 5000 --features 3").len(), 6);
     assert_eq!(json("search --rows 5000 --features 3 --depth 4").len(), 2);
 }

@@ -150,7 +150,7 @@ fn a_sampled_tree_is_the_models_tree_of_its_sample() -> Result<()> {
     };
     let sample = sample_of(1, 0)?;
     // Users' models depend on these draws, so they must never change.
-    assert_eq!((&sample[..8], sample.len()), (&[0; 8][..], 0));
+    assert_eq!((&sample[..8], sample.len()), (&[2, 5, 7, 8, 9, 14, 16, 17][..], 153));
     for other in [sample_of(2, 0)?, sample_of(1, 1)?] {
         let common = other.iter().filter(|row| sample.contains(row)).count();
         assert!(
@@ -188,7 +188,7 @@ fn columns_are_sampled_by_tree_by_level_and_by_node() -> Result<()> {
     };
     let [first, second] = grow([0.25, 1.0, 1.0])?;
     assert!(used(&first, 0..63).len() == 3 && used(&first, 0..63) != used(&second, 0..63));
-    assert_eq!(Vec::from_iter(used(&first, 0..63)), [0; 3], "users' models depend on this draw");
+    assert_eq!(Vec::from_iter(used(&first, 0..63)), [3, 7, 8], "users' models depend on this draw");
     let [tree, _] = grow([1.0, 0.01, 1.0])?;
     assert!(used(&tree, 3..7).len() == 1 && used(&tree, 0..31).len() > 2);
     let [tree, _] = grow([0.5, 1.0, 0.01])?;

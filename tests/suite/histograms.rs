@@ -202,7 +202,7 @@ fn a_tree_is_one_submission_and_a_level_at_most_7_dispatches() -> Result<()> {
 }
 
 #[test]
-fn histograms_may_start_at_any_value_of_their_buffers() {
+fn histograms_may_start_at_any_pair_of_their_buffers() {
     let scene = Scene::new(3000, &[40, 7, 300], 5, 2);
     for gpu in every_path() {
         let matrix = scene.upload(gpu, Layout::Dense, 16).unwrap();
@@ -212,12 +212,15 @@ fn histograms_may_start_at_any_value_of_their_buffers() {
             (RowSet::new(gpu, 3000).unwrap(), Gradients::new(gpu.upload(&pairs).unwrap()).unwrap());
         let ranges: [NodeRange; 3] = [rows.root(), (0..2000).into(), (2000..3000).into()];
         let (on_device, parent_split) = (gpu.upload(&ranges).unwrap(), gpu.upload(&[Split::NONE]).unwrap());
-        let mut sums = [len, len, 2 * len].map(|len| gpu.upload(&vec![-1; len + 2]).unwrap());
+        let mut sums = [len, len, 2 * len].map(|len| gpu.upload(&vec![-1; len + 3]).unwrap());
         let (mut splits, mut weights) = (gpu.zeros(2).unwrap(), gpu.zeros(4).unwrap());
         gpu.submit(|encoder| {
             let [parent, lighter, both] = &mut sums;
             gradients.record_local_scale(encoder)?;
-            builder.record(encoder, &rows, &gradients, on_device.view(..1)?, parent.view_mut(1..=len)?)?;
+            let odd =
+                builder.record(encoder, &rows, &gradients, on_device.view(..1)?, parent.view_mut(1..=len)?);
+            assert_error!(odd, Error::Misaligned { .. });
+            builder.record(encoder, &rows, &gradients, on_device.view(..1)?, parent.view_mut(2..len + 2)?)?;
             builder.record_lighter(
                 encoder,
                 &rows,
@@ -229,17 +232,17 @@ fn histograms_may_start_at_any_value_of_their_buffers() {
             builder.record_children(
                 encoder,
                 &parent_split,
-                parent.view(1..=len)?,
+                parent.view(2..len + 2)?,
                 lighter.view(..len)?,
-                both.view_mut(1..=2 * len)?,
+                both.view_mut(2..2 * len + 2)?,
             )?;
             let mut search = SplitSearch::new(&matrix, SplitOptions::default())?;
-            search.record(encoder, &gradients, both.view(1..=2 * len)?, None, &mut splits, &mut weights)
+            search.record(encoder, &gradients, both.view(2..2 * len + 2)?, None, &mut splits, &mut weights)
         })
         .unwrap();
         let (ids, units): (Vec<_>, _) = ((0..3000).collect(), gradients.units().unwrap());
         let expected = scene.histograms(&ids, &ranges[1..], &pairs, units);
-        assert_eq!(sums[2].to_vec().unwrap(), [&[-1], &expected[..], &[-1]].concat());
+        assert_eq!(sums[2].to_vec().unwrap(), [&[-1, -1], &expected[..], &[-1]].concat());
         let best = expected.chunks(len).map(|sums| scene.best_split(sums, units, DEFAULTS, |_| true).0);
         assert!(best.eq(splits.to_vec().unwrap()));
     }

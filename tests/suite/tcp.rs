@@ -265,7 +265,10 @@ fn join_impostor(replies: Vec<Vec<u8>>) -> ringfold::Result<ringfold::Communicat
 
 #[test]
 fn a_listener_must_prove_the_token_and_share_the_version() {
-    assert_error!(join_impostor(vec![vec![1; 41], vec![2; 33]]), Error::WrongToken { .. });
+    let message = |parts: &[&[u8]]| [b"\0ringfold\x03\0\0\0", &parts.concat()[..]].concat();
+    let challenge = message(&[&[2], &[7; 32], &[0]]);
+    let made_up_proof = message(&[&[3, 49], &[7; 49]]);
+    assert_error!(join_impostor(vec![challenge, made_up_proof]), Error::WrongToken { .. });
     assert_error!(
         join_impostor(vec![b"\0ringfold\x09\0\0\0".to_vec()]),
         Error::SettingMismatch { setting: "wire version", value: 3, expected: 9, .. }
