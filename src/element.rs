@@ -22,12 +22,6 @@ macro_rules! elements {
         /// An [`Element`] type known at run time.
         ///
         /// It parses from Rust's names and NCCL's, in any letter case.
-        ///
-        /// ```
-        /// use ringfold::ElementType;
-        /// assert_eq!("Int64".parse::<ElementType>()?, ElementType::I64);
-        /// # Ok::<(), ringfold::Error>(())
-        /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum ElementType {

@@ -2,7 +2,7 @@
 //!
 //! This is not part of the API, and may change in any release.
 
-#![allow(missing_docs, clippy::missing_errors_doc, reason = "not API")]
+#![allow(missing_docs, reason = "not API")]
 
 pub use crate::gpu::tuning::Setting;
 use crate::{

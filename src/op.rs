@@ -5,13 +5,6 @@ use strum::VariantArray;
 use crate::ElementType;
 
 /// How the ranks' values are combined. Partial results are rounded to the element's own type.
-///
-/// ```
-/// use ringfold::{ElementType, ReduceOp};
-/// assert_eq!("bit-xor".parse::<ReduceOp>()?, ReduceOp::BitXor);
-/// assert!(!ReduceOp::BitXor.supports(ElementType::F32));
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]

@@ -59,7 +59,6 @@ macro_rules! collectives {
             type Out<'a, D> = &'a mut D;
             type Resized<'a, D> = &'a mut D;
 
-            #[expect(clippy::missing_errors_doc, reason = "the type's docs give the errors of every collective")]
             impl<M: Poller> Communicator<M> {$(
                 $(#[$doc])*
                 pub fn $name<'a, $($buffer: $role + ?Sized + 'a),*>(&self, $($argument: $type),*) -> Result<$output>
@@ -95,7 +94,6 @@ macro_rules! collectives {
             type Out<'a, D> = D;
             type Resized<'a, D> = &'a mut D;
 
-            #[expect(clippy::missing_errors_doc, reason = "`Communicator`'s docs give the errors of every collective")]
             impl DeviceCommunicator {$(
                 $(#[$doc])*
                 pub fn $name<'a, $($buffer: $role + 'a),*>(&self, $($argument: $type),*) -> Result<$output> {

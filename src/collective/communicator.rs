@@ -66,7 +66,6 @@ impl Communicator {
     }
 }
 
-#[expect(clippy::missing_errors_doc, reason = "the type's docs give the errors of every collective")]
 impl<M: Poller> Communicator<M> {
     /// This rank's number in the group.
     pub fn rank(&self) -> usize {

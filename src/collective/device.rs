@@ -39,9 +39,6 @@ impl DeviceCommunicator {
     }
 
     /// Waits for this device's queued work. No other rank takes part, but a lost device ends the job.
-    ///
-    /// # Errors
-    /// Those of [`Gpu::synchronize`].
     pub fn synchronize(&self) -> Result<()> {
         self.scope.gpu.iter().try_for_each(Gpu::synchronize).inspect_err(|error| {
             if error.is_device_failure() {

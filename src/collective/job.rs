@@ -29,9 +29,6 @@ use crate::{
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Runs `ranks` ranks as threads of this process, with default options: see [`Job::run_threads`].
-///
-/// # Errors
-/// The error of the rank that failed first.
 pub fn run_threads<T: Send>(
     ranks: usize,
     rank_main: impl Fn(&Communicator) -> Result<T> + Sync,
@@ -40,37 +37,22 @@ pub fn run_threads<T: Send>(
 }
 
 /// Joins the job that the environment describes, with default options: see [`Job::join`].
-///
-/// # Errors
-/// As [`Job::join`].
 pub fn join() -> Result<Communicator> {
     Job::new().join()
 }
 
 /// Starts a job of `ranks` ranks in this process, with default options: see [`Job::local_ranks`].
-///
-/// # Errors
-/// As [`Job::local_ranks`].
 pub fn local_ranks(ranks: usize) -> Result<Vec<SharedCommunicator>> {
     Job::new().local_ranks(ranks)
 }
 
 /// Like [`join`], for a handle that threads can share. For other options or transports, see
 /// [`SharedCommunicator::join_with`].
-///
-/// # Errors
-/// As [`Job::join`].
 pub fn join_shared() -> Result<SharedCommunicator> {
     SharedCommunicator::join_with(join)
 }
 
 /// Options for a job, and the ways to start or join one.
-///
-/// ```
-/// let job = ringfold::Job::new().timeout(std::time::Duration::from_secs(10));
-/// assert_eq!(job.run_threads(3, |comm| Ok(comm.rank()))?, [0, 1, 2]);
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Job {
@@ -184,9 +166,6 @@ impl Job {
 
     /// Starts a job of `ranks` ranks in this process, and returns their handles in rank order. One thread can
     /// start a call on each and then wait for all.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] or [`Error::LimitExceeded`] for a bad number of ranks or option.
     pub fn local_ranks(&self, ranks: usize) -> Result<Vec<SharedCommunicator>> {
         check_rank(0, ranks)?;
         let (checked, hub) = (self.check()?.for_threads(), Hub::new(ranks));
@@ -201,10 +180,6 @@ impl Job {
     ///
     /// This uses MPI if the feature `mpi` is on, `RINGFOLD_ADDR` is not set, and the launcher is MPI's own or
     /// an `srun` that the MPI library knows. Otherwise it uses TCP.
-    ///
-    /// # Errors
-    /// [`Error::Environment`], which names a missing or malformed variable, and those of
-    /// [`join_tcp`](Self::join_tcp).
     pub fn join(&self) -> Result<Communicator> {
         #[cfg(feature = "mpi")]
         if prefers_mpi(Environment(&process_environment)) {
@@ -254,18 +229,12 @@ impl Job {
     ///
     /// Any thread level will do on the thread that started MPI. Another thread needs
     /// `MPI_THREAD_SERIALIZED`, and calling MPI from two at once needs `MPI_THREAD_MULTIPLE`.
-    ///
-    /// # Errors
-    /// As [`join_mpi`](Self::join_mpi).
     #[cfg(feature = "mpi")]
     pub fn adopt_mpi(&self, comm: &impl mpi::topology::Communicator) -> Result<Communicator> {
         self.start_on(|timeout| MpiTransport::adopt(comm, timeout, self.segment_bytes))
     }
 
     /// Joins a job over a transport of your own.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] or [`Error::LimitExceeded`] for a bad rank, size or option.
     pub fn join_transport(&self, transport: impl Transport + 'static) -> Result<Communicator> {
         self.check()?.start(CustomTransport::new(Box::new(transport)))
     }

@@ -32,9 +32,6 @@ pub struct ShardLayout {
 impl ShardLayout {
     /// `len` elements of `T` over `ranks`. The grain is the fewest elements that fill whole vector
     /// loads and whole transfer units: 32 bytes, for the built-in types.
-    ///
-    /// # Errors
-    /// As [`with_grain`](Self::with_grain).
     pub fn new<T: Pod>(len: usize, ranks: usize) -> Result<Self> {
         Self::with_grain(len, ranks, Item::of::<T>().grain_bytes() / size_of::<T>().max(1))
     }
@@ -92,9 +89,6 @@ impl ShardLayout {
     }
 
     /// Puts shards that a plain all-gather has laid end to end back in order, without their padding.
-    ///
-    /// # Errors
-    /// [`Error::LengthMismatch`].
     pub fn assemble<T: Copy>(&self, gathered: &[T], tensor: &mut [T]) -> Result<()> {
         for (from, to) in self.moves(gathered.len(), tensor.len())? {
             tensor[to].copy_from_slice(&gathered[from]);
@@ -103,9 +97,6 @@ impl ShardLayout {
     }
 
     /// Records what [`assemble`](Self::assemble) does, on the device.
-    ///
-    /// # Errors
-    /// [`Error::LengthMismatch`], [`Error::ForeignBuffer`] or [`Error::Overlap`].
     pub fn record_assemble<'a, T: Pod>(
         &self,
         encoder: &mut wgpu::CommandEncoder,

@@ -49,9 +49,6 @@ impl Gpu {
 
 impl ArrayView {
     /// A writable row-major array at the start of `buffer`.
-    ///
-    /// # Errors
-    /// As [`Gpu::adopt_buffer`].
     pub fn new(gpu: &Gpu, buffer: &wgpu::Buffer, element: ElementType, shape: &[usize]) -> Result<Self> {
         gpu.check_adoptable(buffer)?;
         Ok(Self {

@@ -32,9 +32,6 @@ pub struct DeviceBuffer<T> {
 
 impl Gpu {
     /// A new buffer of `len` zeros, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`.
-    ///
-    /// # Errors
-    /// [`Error::LimitExceeded`](crate::Error::LimitExceeded) past the device's largest buffer; [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T>> {
         self.zeros_with(len, BufferUsages::empty())
     }
@@ -62,9 +59,6 @@ impl Gpu {
     }
 
     /// A new buffer that holds `values`.
-    ///
-    /// # Errors
-    /// As [`zeros`](Self::zeros).
     pub fn upload<T: Pod>(&self, values: &[T]) -> Result<DeviceBuffer<T>> {
         let buffer = self.zeros(values.len())?;
         let (words, rest) = bytemuck::cast_slice::<T, u8>(values).as_chunks::<4>();
@@ -115,9 +109,6 @@ impl<T: Pod> DeviceBuffer<T> {
 
     /// Keeps only the first `len` elements, as for an adopted buffer that has padding. The wgpu buffer
     /// is unchanged.
-    ///
-    /// # Errors
-    /// [`Error::ViewOutOfRange`](crate::Error::ViewOutOfRange) if there are fewer.
     pub fn truncate(&mut self, len: usize) -> Result<()> {
         self.len = self.view(..len)?.len();
         Ok(())
@@ -134,33 +125,21 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 
     /// A view of some elements.
-    ///
-    /// # Errors
-    /// [`Error::ViewOutOfRange`](crate::Error::ViewOutOfRange).
     pub fn view(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
         View::from(self).view(range)
     }
 
     /// A view of some elements, to be written.
-    ///
-    /// # Errors
-    /// [`Error::ViewOutOfRange`](crate::Error::ViewOutOfRange).
     pub fn view_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         self.view(range).map(ViewMut)
     }
 
     /// Queues a write of all the elements: see [`ViewMut::write`].
-    ///
-    /// # Errors
-    /// As [`ViewMut::write`].
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         ViewMut::from(self).write(values)
     }
 
     /// Waits for submitted work and reads the elements back.
-    ///
-    /// # Errors
-    /// As [`View::to_vec`].
     pub fn to_vec(&self) -> Result<Vec<T>> {
         View::from(self).to_vec()
     }

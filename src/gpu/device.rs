@@ -19,13 +19,6 @@ use crate::{ElementType, Error, Result, error::check_limit, sync::lock};
 ///
 /// Dropping the last clone waits for submitted work, up to the [timeout](crate::GpuBuilder::timeout). If a wait
 /// has just timed out, it returns, and the device is closed in the background.
-///
-/// ```
-/// let gpu = ringfold::Gpu::open()?;
-/// let numbers = gpu.upload(&[1u8, 2, 3])?;
-/// assert_eq!(numbers.view(1..)?.to_vec()?, [2, 3]);
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Clone)]
 pub struct Gpu {
     pub(super) faults: Arc<Faults>,

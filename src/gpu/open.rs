@@ -37,26 +37,17 @@ pub struct GpuBuilder {
 
 impl Gpu {
     /// Opens the best adapter. wgpu's variables `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` apply.
-    ///
-    /// # Errors
-    /// [`Error::NoAdapter`], which says what to install.
     pub fn open() -> Result<Self> {
         Self::builder().open()
     }
 
     /// Opens the GPU for one of this machine's ranks: see [`GpuBuilder::local_rank`].
-    ///
-    /// # Errors
-    /// As [`open`](Self::open).
     pub fn for_local_rank(local_rank: usize) -> Result<Self> {
         Self::builder().local_rank(local_rank).open()
     }
 
     /// Works on the caller's device, which needs no features and no limits above wgpu's defaults.
     /// Adopt a device once and clone the result: buffers of two `Gpu`s do not mix.
-    ///
-    /// # Errors
-    /// As [`GpuBuilder::adopt`].
     pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         Self::builder().adopt(device, queue)
     }
@@ -116,9 +107,6 @@ impl GpuBuilder {
     }
 
     /// Opens a device.
-    ///
-    /// # Errors
-    /// [`Error::NoAdapter`], which says what to install, or which adapters there are.
     pub fn open(self) -> Result<Gpu> {
         let (device, queue) = instance::with_adapters(|adapters| {
             let turns = self.cards(adapters)?.1.turns;

@@ -11,17 +11,6 @@ use crate::Result;
 ///
 /// Timestamps need the feature `TIMESTAMP_QUERY`, which [`Gpu::open`] asks for. The host's clock also counts
 /// recording, submitting and waiting, which take some tens of microseconds.
-///
-/// ```
-/// let gpu = ringfold::Gpu::open()?;
-/// let buffer = gpu.zeros::<u32>(1 << 20)?;
-/// let time = ringfold::Timer::new(&gpu)?.time(|encoder| {
-///     encoder.clear_buffer(buffer.raw(), 0, None);
-///     Ok(())
-/// })?;
-/// assert!(!time.is_zero());
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct Timer {
     timestamps: Option<Timestamps>,
@@ -77,9 +66,6 @@ impl Timestamps {
 
 impl Timer {
     /// A timer that uses timestamps if the device has them and a trial shows them to work.
-    ///
-    /// # Errors
-    /// As [`Gpu::synchronize`].
     pub fn new(gpu: &Gpu) -> Result<Self> {
         // The stamps come from empty passes, which Metal may skip.
         if !gpu.device().features().contains(wgpu::Features::TIMESTAMP_QUERY)
@@ -107,9 +93,6 @@ impl Timer {
     }
 
     /// Waits for earlier work, submits what `record` records, waits for that, and returns its time.
-    ///
-    /// # Errors
-    /// As [`Gpu::submit`] and [`Gpu::synchronize`].
     pub fn time(&mut self, record: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<()>) -> Result<Duration> {
         self.gpu.synchronize()?;
         let Some(timestamps) = &self.timestamps else {

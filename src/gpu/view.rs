@@ -47,9 +47,6 @@ impl<'a, T: Pod> View<'a, T> {
     }
 
     /// A view of some of these elements.
-    ///
-    /// # Errors
-    /// [`Error::ViewOutOfRange`].
     pub fn view(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         let len = self.len() as u64;
         let start = match range.start_bound() {
@@ -157,18 +154,12 @@ impl<'a, T: Pod> ViewMut<'a, T> {
     }
 
     /// The elements before `mid`, and the rest: two arguments from one buffer.
-    ///
-    /// # Errors
-    /// [`Error::ViewOutOfRange`].
     pub fn split_at(self, mid: usize) -> Result<(Self, Self)> {
         Ok((Self(self.0.view(..mid)?), Self(self.0.view(mid..)?)))
     }
 
     /// Queues a write of `values`. Like `wgpu::Queue::write_buffer`, it runs before whatever is
     /// submitted next, even if that was recorded earlier.
-    ///
-    /// # Errors
-    /// [`Error::LengthMismatch`]; [`Error::MissingUsage`] without `COPY_DST`.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         check_len("the slice to write", values.len(), self.len())?;
         self.set_local_units(false);

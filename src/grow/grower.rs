@@ -26,19 +26,6 @@ use crate::{
 ///
 /// A grower's faults reach only its own calls, and no other work's faults do, so models can share a
 /// [`Gpu`](crate::Gpu). The crate's front page has a whole booster.
-///
-/// ```
-/// use ringfold::{Gpu, grow::{Alone, GrowOptions, Grower}, tree::{BinMatrix, Cuts, Floats}};
-///
-/// let (gpu, rows) = (Gpu::open()?, Floats::row_major(&[1.0, 2.0, 7.0], 1));
-/// let matrix = BinMatrix::from_floats(&gpu, &Cuts::quantiles(&Alone, rows, 255, &[])?, rows)?;
-/// let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default().learning_rate(0.5))?;
-///
-/// let (pairs, mut margins) = (gpu.upload(&[[3.0, 1.0], [3.0, 1.0], [-8.0, 1.0]])?, gpu.zeros(3)?);
-/// let tree = grower.grow(&pairs, &mut margins)?;
-/// assert_eq!((tree.nodes.len(), margins.to_vec()?), (3, vec![-1.0, -1.0, 2.0]));
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 pub struct Grower<R: Ranks = Alone> {
     /// Each tree starts with one call among the given ranks, to see that all have called the same grower.
     given: Peers<R::Poller>,

@@ -3,7 +3,7 @@
 //! This is not part of the API, and may change in any release. It is in the library only so that the
 //! command, the tests and the benchmarks of one package can share it.
 
-#![allow(missing_docs, missing_debug_implementations, clippy::missing_errors_doc, reason = "not API")]
+#![allow(missing_docs, missing_debug_implementations, reason = "not API")]
 
 pub mod growth;
 pub mod kernels;

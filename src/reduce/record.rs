@@ -19,12 +19,6 @@ impl Gpu {
     /// assert_eq!(a.to_vec()?, [5, 9]);
     /// # Ok::<(), ringfold::Error>(())
     /// ```
-    ///
-    /// # Errors
-    /// [`LengthMismatch`](crate::Error::LengthMismatch),
-    /// [`UnsupportedOp`](crate::Error::UnsupportedOp),
-    /// [`ForeignBuffer`](crate::Error::ForeignBuffer) or [`Overlap`](crate::Error::Overlap). Nothing
-    /// is recorded then.
     pub fn record_fold<'a, T: 'static>(
         &self,
         encoder: &mut wgpu::CommandEncoder,

@@ -78,9 +78,6 @@ pub trait Transport {
 
     /// Moves sends along. Returns a rank for which there are still unsent bytes, or `None` if every
     /// message will arrive without further calls. A collective returns only after `None`.
-    ///
-    /// # Errors
-    /// As [`try_send`](Self::try_send).
     fn flush(&mut self) -> Result<Option<usize>>;
 
     /// Sleeps until trying again may succeed, but for `timeout` at most, and keeps sends moving. What will be

@@ -52,9 +52,6 @@ pub struct Binner {
 
 impl Binner {
     /// A binner for `cuts`.
-    ///
-    /// # Errors
-    /// [`Error::LimitExceeded`] if the cuts are past one binding.
     pub fn new(gpu: &Gpu, cuts: &Cuts) -> Result<Self> {
         let bytes = (4 * cuts.values().len()).max(8 * cuts.features());
         gpu.check_binding("the size of the cuts in bytes", bytes as u64)?;
@@ -72,9 +69,6 @@ impl Binner {
     /// Records writing the bins of `floats` in the layout [`Dense`](BinLayout::Dense), whatever their own
     /// layout is. A missing value becomes the greatest value of `B`, so no feature may have more bins than that.
     /// For rows that come in batches, pass a view of `bins` for each.
-    ///
-    /// # Errors
-    /// [`Error::BadCsr`], and see the [module](super).
     pub fn record<'a, B: Bin>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
@@ -92,9 +86,6 @@ impl Binner {
 
     /// Records writing a global bin for each entry of CSR `floats`, for [`BinMatrix::from_csr_buffer`].
     /// An entry that is missing becomes 2³¹ plus its feature's first bin, which a CSR matrix of `u32` passes over.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] if `floats` is dense, and those of [`record`](Self::record).
     pub fn record_csr<'a>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
@@ -177,9 +168,6 @@ impl BinMatrix {
     ///
     /// CSR floats give a CSR matrix of `u32`. Others give a dense one, of the narrowest type that holds the
     /// widest feature's bins and, if any value may be missing, one more.
-    ///
-    /// # Errors
-    /// [`Error::BadCategory`], [`Error::BadCsr`], [`Error::InvalidArgument`] or [`Error::LimitExceeded`].
     pub fn from_floats(gpu: &Gpu, cuts: &Cuts, floats: Floats<'_>) -> Result<Self> {
         Self::bin(gpu, cuts, floats).inspect_err(last_error::note)
     }

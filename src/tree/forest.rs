@@ -154,9 +154,6 @@ pub struct Forest {
 
 impl Forest {
     /// A forest with no trees, and one base margin for each class. Regression has one class.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] if there is no class, or a margin is not finite; [`Error::LimitExceeded`].
     pub fn new(features: usize, base_margins: &[f32]) -> Result<Self> {
         check_limit("the number of features", features as u64, MAX_FEATURES)?;
         if base_margins.is_empty() {

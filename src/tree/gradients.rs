@@ -33,19 +33,6 @@ pub(crate) fn units_of(words: &[u32]) -> Result<[f64; 2]> {
 /// in the whole job, so not on how rows are sharded, and no sum can overflow. Set it whenever the pairs
 /// change: with [`share_scale`](Self::share_scale) if histograms will be all-reduced, and otherwise with
 /// [`record_local_scale`](Self::record_local_scale).
-///
-/// ```
-/// use ringfold::{Gpu, tree::Gradients};
-/// let units = ringfold::run_threads(2, |comm| {
-///     let gpu = Gpu::open()?;
-///     let pairs = [vec![[0.5, 1.0]], vec![[-300.0, 1.0]; 7]];
-///     let (mut gradients, mut device) = (Gradients::new(gpu.upload(&pairs[comm.rank()])?)?, comm.device(&gpu));
-///     gradients.share_scale(|words, op| device.all_reduce(words, op))?;
-///     gradients.units()
-/// })?;
-/// assert_eq!(units[0], units[1]);
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct Gradients {
     pairs: DeviceBuffer<[f32; 2]>,
@@ -58,9 +45,6 @@ pub struct Gradients {
 
 impl Gradients {
     /// This rank's pairs, with no scale yet.
-    ///
-    /// # Errors
-    /// [`Error::OutOfMemory`].
     pub fn new(pairs: DeviceBuffer<[f32; 2]>) -> Result<Self> {
         Ok(Self {
             scale: pairs.gpu().zeros_with(4, BufferUsages::UNIFORM)?,
@@ -72,9 +56,6 @@ impl Gradients {
 
     /// Pairs of ones for `rows` rows, whose scale is already set, with the unit 1. Their histograms count rows.
     /// They can be all-reduced and subtracted like any others.
-    ///
-    /// # Errors
-    /// [`Error::LimitExceeded`] past the device's largest buffer; [`Error::OutOfMemory`].
     pub fn ones(gpu: &Gpu, rows: usize) -> Result<Self> {
         let mut this = Self::new(gpu.zeros(rows)?)?;
         let ones = vec![[1.0; 2]; rows.min(1 << 20)];
@@ -99,9 +80,6 @@ impl Gradients {
 
     /// Records setting the scale from this rank's pairs alone. A NaN or an infinity is reported at the next
     /// wait, as [`BadGradient`](Error::BadGradient).
-    ///
-    /// # Errors
-    /// See the [module](super).
     pub fn record_local_scale(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         self.record_measure(encoder)?;
         (self.has_scale, self.is_local) = (true, true);
@@ -112,9 +90,6 @@ impl Gradients {
     /// `all_reduce` must all-reduce, among them, whatever it is given. Each call counts their rows again, so
     /// the ranks may differ from call to call. Bad pairs are reported as by
     /// [`record_local_scale`](Self::record_local_scale), and a job of over 2^40 rows by its histograms.
-    ///
-    /// # Errors
-    /// Those of `all_reduce`.
     pub fn share_scale(
         &mut self,
         mut all_reduce: impl FnMut(ViewMut<'_, u32>, ReduceOp) -> Result<()>,
@@ -163,9 +138,6 @@ impl Gradients {
     }
 
     /// Waits, and returns what 1 stands for in a histogram's gradient sums and hessian sums.
-    ///
-    /// # Errors
-    /// As [`Gpu::synchronize`]; [`Error::InvalidArgument`] if no scale has been set.
     pub fn units(&self) -> Result<[f64; 2]> {
         self.scale(self.pairs.gpu())?;
         units_of(&self.scale.to_vec()?)

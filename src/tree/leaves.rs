@@ -42,9 +42,6 @@ impl Leaves {
     }
 
     /// Records `leaf_of_row[row] = ids[node]` for each node's rows.
-    ///
-    /// # Errors
-    /// [`RowOutOfRange`](crate::Error::RowOutOfRange), and see the [module](super).
     pub fn record_assign<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,
@@ -58,9 +55,6 @@ impl Leaves {
 
     /// Records `predictions[row] += rate * weights[node]` for each node's rows. The product and the
     /// sum are each rounded, to the same bits on every driver. A finite prediction that stops being so is a fault.
-    ///
-    /// # Errors
-    /// As [`record_assign`](Self::record_assign).
     pub fn record_add<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,

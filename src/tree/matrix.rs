@@ -18,8 +18,7 @@ pub(super) const PAIR_BYTES: u64 = 8;
 
 /// Binned features on the device. It may span several bindings and buffers. Clones share them.
 ///
-/// Feature `f` owns the global bins `cut_ptrs[f]..cut_ptrs[f + 1]`. See
-/// [`Partitioner`](super::Partitioner) for an example.
+/// Feature `f` owns the global bins `cut_ptrs[f]..cut_ptrs[f + 1]`.
 #[derive(Clone)]
 pub struct BinMatrix {
     shared: Arc<Shared>,
@@ -77,11 +76,6 @@ impl Place {
 
 impl BinMatrix {
     /// Checks every value and uploads the matrix.
-    ///
-    /// # Errors
-    /// [`CutsDecrease`](crate::Error::CutsDecrease), [`BinOutOfRange`](crate::Error::BinOutOfRange),
-    /// [`UnsortedRow`](crate::Error::UnsortedRow), [`LengthMismatch`](crate::Error::LengthMismatch)
-    /// or [`LimitExceeded`](crate::Error::LimitExceeded).
     pub fn upload<B: Bin>(
         gpu: &Gpu,
         layout: BinLayout,
@@ -108,11 +102,6 @@ impl BinMatrix {
 
     /// Uses bins that are already on the device, without a copy. Their values are checked only as
     /// kernels read them. A column-major matrix must fit in one binding.
-    ///
-    /// # Errors
-    /// [`CutsDecrease`](crate::Error::CutsDecrease),
-    /// [`LengthMismatch`](crate::Error::LengthMismatch) or
-    /// [`LimitExceeded`](crate::Error::LimitExceeded).
     pub fn from_buffer<B: Bin>(
         layout: BinLayout,
         rows: usize,
@@ -143,9 +132,6 @@ impl BinMatrix {
 
     /// Checks every value and uploads a CSR matrix, in which rows may have any lengths. Row `r` is
     /// `bins[row_ptrs[r]..row_ptrs[r + 1]]`: the ascending global bins of its present features.
-    ///
-    /// # Errors
-    /// [`BadCsr`](Error::BadCsr), and those of [`upload`](Self::upload).
     pub fn upload_csr<B: Bin>(gpu: &Gpu, row_ptrs: &[usize], cut_ptrs: &[u32], bins: &[B]) -> Result<Self> {
         let geometry = Geometry::csr::<B>(row_ptrs, cut_ptrs, bins.len())?;
         (row_ptrs.windows(2).enumerate())
@@ -157,9 +143,6 @@ impl BinMatrix {
 
     /// Like [`upload_csr`](Self::upload_csr), for bins that are already on the device. They are not
     /// copied, and are checked only as kernels read them.
-    ///
-    /// # Errors
-    /// [`BadCsr`](Error::BadCsr), and those of [`from_buffer`](Self::from_buffer).
     pub fn from_csr_buffer<B: Bin>(
         row_ptrs: &[usize],
         cut_ptrs: &[u32],
@@ -180,9 +163,6 @@ impl BinMatrix {
 
     /// Says what the bins stand for. The search then treats categorical features as such, and trees get
     /// thresholds from `cuts`. Without cuts, a feature's own bin `b` stands for the value `b`.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] unless `cuts` has this matrix's `cut_ptrs`.
     pub fn with_cuts(self, cuts: &Cuts) -> Result<Self> {
         check_len("the cuts' cut_ptrs", cuts.cut_ptrs().len(), self.cut_ptrs().len())?;
         match (0..self.features()).find(|&f| cuts.feature(f).len() != self.geometry().bins_of(f) as usize) {

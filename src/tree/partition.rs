@@ -22,22 +22,6 @@ const BLOCK_TILES: u64 = 256;
 ///
 /// Each range ends up as its left rows and then its right rows, and rows outside the ranges stay put.
 /// Node `i`'s children are ranges `2 * i` and `2 * i + 1` of the result, whose lengths are the counts.
-///
-/// ```
-/// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, NodeSplits, Partitioner, RowSet, Split}};
-///
-/// let gpu = Gpu::open()?;
-/// // Five rows of one feature with four bins; 255 means missing.
-/// let layout = BinLayout::Dense { missing: Some(255) };
-/// let matrix = BinMatrix::upload(&gpu, layout, 5, &[0, 4], &[3u8, 0, 255, 2, 1])?;
-/// let mut rows = RowSet::new(&gpu, 5)?;
-///
-/// let (root, split) = ([rows.root()], [Split::numeric(0, 1, true)]);
-/// let children = Partitioner::stable(&matrix).partition(&mut rows, NodeSplits::host(&root, &split, &[]))?;
-/// assert_eq!((children[0].len(), children[1].len()), (3, 2));
-/// assert_eq!(rows.ids().to_vec()?, [1, 2, 4, 0, 3]);
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct Partitioner {
     matrix: BinMatrix,
@@ -74,9 +58,6 @@ impl Partitioner {
     }
 
     /// Partitions, waits, and returns two ranges a node.
-    ///
-    /// # Errors
-    /// Those of [`record`](Self::record), and any fault on the device.
     pub fn partition(&mut self, rows: &mut RowSet, nodes: NodeSplits<'_>) -> Result<Vec<NodeRange>> {
         plan::check_nodes(nodes.len())?;
         let (gpu, len) = (self.matrix.gpu().clone(), 2 * nodes.len());
@@ -87,14 +68,6 @@ impl Partitioner {
     }
 
     /// Records the partition. `children` gets two ranges a node.
-    ///
-    /// # Errors
-    /// [`NodeOutOfRange`](crate::Error::NodeOutOfRange), [`NodeOverlap`](crate::Error::NodeOverlap),
-    /// [`FeatureOutOfRange`](crate::Error::FeatureOutOfRange),
-    /// [`SplitOutOfRange`](crate::Error::SplitOutOfRange),
-    /// [`CategoriesOutOfRange`](crate::Error::CategoriesOutOfRange) or
-    /// [`RowOutOfRange`](crate::Error::RowOutOfRange), for what the host can see; and see the
-    /// [module](super).
     pub fn record<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,

@@ -123,9 +123,6 @@ impl Predictor {
     }
 
     /// Each row's leaf in each tree. It takes the rows in batches, and waits.
-    ///
-    /// # Errors
-    /// As [`margins`](Self::margins).
     pub fn leaves(&mut self, rows: Floats<'_>) -> Result<Vec<u32>> {
         let starts = vec![0; self.forest.trees().len()];
         self.run(rows, Output::Leaves, &starts).inspect_err(last_error::note)
@@ -152,9 +149,6 @@ impl Predictor {
     }
 
     /// Records writing each row's leaf in each tree.
-    ///
-    /// # Errors
-    /// As [`record_add`](Self::record_add).
     pub fn record_leaves<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,

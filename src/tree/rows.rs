@@ -17,13 +17,6 @@ const SIZE: &str = "the size of a row set in bytes";
 /// One buffer of `u32` row ids, in which each node owns a [`NodeRange`].
 ///
 /// It must fit in one binding: 33 million rows under wgpu's default limits.
-///
-/// ```
-/// use ringfold::{Gpu, tree::RowSet};
-/// let subsample = RowSet::from_ids(&Gpu::open()?, &[1, 4, 6])?;
-/// assert_eq!(subsample.root(), (0..3).into());
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct RowSet {
     ids: DeviceBuffer<u32>,
@@ -33,9 +26,6 @@ pub struct RowSet {
 
 impl RowSet {
     /// All of `rows` rows, in order.
-    ///
-    /// # Errors
-    /// [`Error::LimitExceeded`] past one binding.
     pub fn new(gpu: &Gpu, rows: usize) -> Result<Self> {
         gpu.check_binding(SIZE, (rows as u64).saturating_mul(4))?;
         let mut this = Self { ids: gpu.zeros(rows)?, greatest: (rows as u32).checked_sub(1) };

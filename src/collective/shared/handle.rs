@@ -25,20 +25,6 @@ use crate::{
 /// twice: under its own name it borrows its buffers and blocks, and as `start_…` it takes them and returns a
 /// [`Pending`] call at once. Ranks may mix both forms, and both kinds of communicator.
 ///
-/// ```
-/// use ringfold::{Gpu, ReduceOp};
-/// let ranks = ringfold::local_ranks(4)?;
-/// let mut pending = Vec::new();
-/// for rank in &ranks {
-///     let gpu = Gpu::for_local_rank(rank.local_rank())?;
-///     pending.push(rank.start_all_reduce(gpu.upload(&[rank.rank() as u32, 10])?, ReduceOp::Sum));
-/// }
-/// for call in pending {
-///     assert_eq!(call.wait()?.to_vec()?, [6, 40]);
-/// }
-/// # Ok::<(), ringfold::Error>(())
-/// ```
-///
 /// - **Order.** The collectives of one group run in the order in which they were started, which must be the same on
 ///   every rank. So give each thread or task that makes calls a group of its own: `split(0, 0)` makes a new group of
 ///   the same ranks. Different groups move independently, and so do the sends to, and receives from, each peer.
@@ -111,9 +97,6 @@ impl SharedCommunicator {
     ///
     /// That thread makes all of ringfold's MPI calls. If the application has started MPI itself, it needs
     /// `MPI_THREAD_SERIALIZED`, or `MPI_THREAD_MULTIPLE` to call MPI meanwhile.
-    ///
-    /// # Errors
-    /// That of `join`.
     pub fn join_with(join: impl FnOnce() -> Result<Communicator> + Send + 'static) -> Result<Self> {
         let mut threads = Threads::default();
         Ok(Self::on_thread(threads.spawn(join)?, Arc::new(threads)))

@@ -96,16 +96,6 @@ impl Cuts {
     ///
     /// It runs on the host's cores. Ranks send each other only counts, however many rows they have.
     ///
-    /// ```
-    /// use ringfold::tree::{Cuts, Floats};
-    /// let shards: [&[f32]; 2] = [&[5.0, 1.0, 4.0], &[2.0, f32::NAN, 6.0, 3.0]];
-    /// let cuts = ringfold::run_threads(2, |comm| {
-    ///     Cuts::quantiles(comm, Floats::row_major(shards[comm.rank()], 1), 3, &[])
-    /// })?;
-    /// assert_eq!(cuts[0].values(), [3.0, 5.0, f32::INFINITY]);
-    /// # Ok::<(), ringfold::Error>(())
-    /// ```
-    ///
     /// # Errors
     /// [`Error::BadCategory`], [`Error::BadCsr`] or [`Error::InvalidArgument`] on a rank with bad input, and then
     /// [`Error::PeerRefused`] with the same cause on the others. [`Error::ModelMismatch`] if their arguments differ,

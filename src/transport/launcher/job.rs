@@ -13,9 +13,6 @@ use crate::{
 
 impl TcpOptions {
     /// The job that ringfold's variables or a launcher's describe; one rank if none is set.
-    ///
-    /// # Errors
-    /// [`Error::Environment`](crate::Error::Environment), which names the missing or malformed variable.
     pub fn from_env() -> Result<Self> {
         Environment(&process_environment).tcp_options()
     }

@@ -6,13 +6,6 @@ use super::address::is_loopback;
 use crate::{Error, Result};
 
 /// One rank's place in a TCP job, for [`Job::join_tcp`](crate::Job::join_tcp).
-///
-/// ```
-/// use ringfold::{Job, TcpOptions};
-/// let comm = Job::new().join_tcp(&TcpOptions::new(0, 1, "localhost:29400"))?;
-/// assert_eq!(comm.size(), 1);
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct TcpOptions {

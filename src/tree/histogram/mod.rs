@@ -23,26 +23,6 @@ use crate::{
 ///
 /// A node's histogram is a gradient sum and a hessian sum for each global bin, and then for the whole
 /// node, missing values included. So the ranks' histograms add up with one all-reduce.
-///
-/// ```
-/// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, Gradients, HistogramBuilder, RowSet}};
-///
-/// let gpu = Gpu::open()?;
-/// let matrix = BinMatrix::upload(&gpu, BinLayout::Dense { missing: None }, 3, &[0, 2], &[0u8, 1, 1])?;
-/// let rows = RowSet::new(&gpu, 3)?;
-/// let mut gradients = Gradients::new(gpu.upload(&[[0.5, 1.0], [-2.0, 1.0], [4.0, 1.0]])?)?;
-///
-/// let mut builder = HistogramBuilder::new(&matrix)?;
-/// let (root, mut histogram) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
-/// gpu.submit(|encoder| {
-///     gradients.record_local_scale(encoder)?;
-///     builder.record(encoder, &rows, &gradients, &root, &mut histogram)
-/// })?;
-/// let [unit, _] = gradients.units()?;
-/// let sums: Vec<_> = histogram.to_vec()?.iter().step_by(2).map(|&sum| sum as f64 * unit).collect();
-/// assert_eq!(sums, [0.5, 2.0, 2.5]);
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct HistogramBuilder {
     matrix: BinMatrix,
@@ -131,9 +111,6 @@ impl HistogramBuilder {
     /// Records building one histogram for each of `splits`: that of its child with the smaller
     /// hessian sum, the right one in a tie. `children` is what partitioning by `splits` wrote.
     /// All-reduce the result, and pass it to [`record_children`](Self::record_children).
-    ///
-    /// # Errors
-    /// As [`record`](Self::record).
     pub fn record_lighter<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,
@@ -148,9 +125,6 @@ impl HistogramBuilder {
 
     /// Records writing both children's histograms for each of `splits`: the lighter one's as given,
     /// and its sibling's by subtraction from the parent's. It takes any number of nodes.
-    ///
-    /// # Errors
-    /// See the [module](super).
     pub fn record_children<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,

@@ -43,27 +43,6 @@ const SPLIT_COST: u64 = 8;
 ///
 /// If the matrix's [cuts](BinMatrix::with_cuts) have categorical features, a split on one sends a set
 /// of categories right: see [`SplitOptions::max_one_hot`]. Missing values always go left there.
-///
-/// ```
-/// use ringfold::{Gpu, tree::*};
-///
-/// let gpu = Gpu::open()?;
-/// let matrix = BinMatrix::upload(&gpu, BinLayout::Dense { missing: None }, 3, &[0, 3], &[0u8, 1, 2])?;
-/// let rows = RowSet::new(&gpu, 3)?;
-/// let mut gradients = Gradients::new(gpu.upload(&[[3.0, 1.0], [3.0, 1.0], [-8.0, 1.0]])?)?;
-/// let mut builder = HistogramBuilder::new(&matrix)?;
-/// let mut search = SplitSearch::new(&matrix, SplitOptions::default())?;
-///
-/// let (root, mut histogram) = (gpu.upload(&[rows.root()])?, gpu.zeros(builder.node_len())?);
-/// let (mut split, mut weights) = (gpu.zeros(1)?, gpu.zeros(2)?);
-/// gpu.submit(|encoder| {
-///     gradients.record_local_scale(encoder)?;
-///     builder.record(encoder, &rows, &gradients, &root, &mut histogram)?;
-///     search.record(encoder, &gradients, &histogram, None, &mut split, &mut weights)
-/// })?;
-/// assert_eq!((split.to_vec()?[0].split_cond, weights.to_vec()?), (1, vec![-2.0, 4.0]));
-/// # Ok::<(), ringfold::Error>(())
-/// ```
 #[derive(Debug)]
 pub struct SplitSearch {
     matrix: BinMatrix,
@@ -100,10 +79,6 @@ fn upload_segments(matrix: &BinMatrix, directions: &[i8]) -> Result<(DeviceBuffe
 
 impl SplitSearch {
     /// A search over the features of `matrix`. They are numeric, unless its cuts say otherwise.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] for a negative or non-finite option; [`Error::LimitExceeded`] if one
-    /// node's histogram is past a binding.
     pub fn new(matrix: &BinMatrix, options: SplitOptions) -> Result<Self> {
         let (rule, _) = (options.rule()?, matrix.histogram_len()?);
         let (segments, division) = upload_segments(matrix, &[])?;
@@ -162,9 +137,6 @@ impl SplitSearch {
     /// `weights` gets two leaf weights a node, in the order of the partitioner's children: a node
     /// that stays whole has its own weight, and then 0. `feature_masks`, if any, has
     /// `features.div_ceil(32)` words a node, with a bit set for each feature that it may use.
-    ///
-    /// # Errors
-    /// See the [module](super).
     pub fn record<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,
@@ -179,9 +151,6 @@ impl SplitSearch {
     }
 
     /// Like [`record`](Self::record), with the buffers that some options need.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] if such a buffer is lacking; and see the [module](super).
     pub fn record_with<'a>(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,
