@@ -63,7 +63,8 @@ impl<B, Op> Drop for Lease<B, Op> {
 }
 
 impl Scope {
-    fn call<'a, B: 'a, Op: 'a>(
+    /// `opener` shows the engine the buffers, when the call's turn has come.
+    pub(super) fn call<'a, B: 'a, Op: 'a>(
         &self,
         request: Request,
         op: Option<Op>,
@@ -121,16 +122,6 @@ impl Scope {
         })
     }
 
-    pub(super) fn scattering<'a, S: Source + 'a, D: Destination<Op = S::Op> + 'a>(
-        &self,
-        root: usize,
-        buffers: (Option<S>, D),
-    ) -> Call<'a, Ticket<(Option<S>, D)>> {
-        self.call(Request::Scatter { root }, None, buffers, |(src, dst), op, folding| {
-            S::Op::open(op, src.iter().map(S::source).collect(), vec![dst.destination()], folding)
-        })
-    }
-
     pub(super) fn resizing<'a, S: Source + 'a, D: Resize<Op = S::Op> + 'a>(
         &self,
         request: Request,
@@ -138,39 +129,6 @@ impl Scope {
     ) -> Call<'a, Ticket<(S, D)>> {
         self.call(request, None::<()>, buffers, |(src, dst), _, folding| {
             D::open(Some(S::source(src)), Some(dst), folding)
-        })
-    }
-
-    pub(super) fn gathering_v<'a, S: Source + 'a, D: Resize<Op = S::Op> + 'a>(
-        &self,
-        root: usize,
-        buffers: (S, Option<D>),
-    ) -> Call<'a, Ticket<(S, Option<D>)>> {
-        self.call(Request::GatherV { root }, None::<()>, buffers, |(src, dst), _, folding| {
-            D::open(Some(S::source(src)), dst.as_mut(), folding)
-        })
-    }
-
-    pub(super) fn scattering_v<'a, S: Source + 'a, D: Resize<Op = S::Op> + 'a>(
-        &self,
-        root: usize,
-        src: Option<(S, &[usize])>,
-        dst: D,
-    ) -> Call<'a, Ticket<(Option<S>, D)>> {
-        let (src, lengths) = src.unzip();
-        let request = Request::ScatterV { root, lengths: lengths.unwrap_or_default().to_vec() };
-        self.call(request, None::<()>, (src, dst), |(src, dst), _, folding| {
-            D::open(src.as_ref().map(S::source), Some(dst), folding)
-        })
-    }
-
-    pub(super) fn fused<'a, D: Destination + 'a>(
-        &self,
-        op: D::Op,
-        tensors: Vec<D>,
-    ) -> Call<'a, Ticket<Vec<D>>> {
-        self.call(Request::AllReduce, Some(op), tensors, |tensors, op, folding| {
-            D::Op::open(op, Vec::new(), tensors.iter_mut().map(D::destination).collect(), folding)
         })
     }
 

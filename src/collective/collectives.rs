@@ -5,7 +5,7 @@
 //! source, a destination and a resizable one, as each form takes them.
 
 use super::{
-    buffers::{Destination, Operator, Resizable, Source},
+    buffers::{Destination, Operator, Resizable, Resize, Source},
     caller::Caller,
     communicator::Communicator,
     device::DeviceCommunicator,
@@ -191,7 +191,9 @@ collectives! { scope;
     fn gather_v, start_gather_v<S: Source<Op: Operator<Resizable = D>>, D: Resizable<Op = S::Op>>(
         src: In<'a, S>, dst: Option<Resized<'a, D>>, root: usize,
     ) -> Vec<usize>, Pending<(S, Option<D>), (S, Option<D>, Vec<usize>)> {
-        scope.gathering_v(root, (src, dst))
+        scope.call(Request::GatherV { root }, None::<()>, (src, dst), |(src, dst), _, folding| {
+            Resize::open(Some(Source::source(src)), dst.as_mut(), folding)
+        })
     }
 
     /// Gives rank `i` the `i`-th part of the root's `src`, which is `size()` times as long as `dst`. The other
@@ -199,7 +201,9 @@ collectives! { scope;
     fn scatter, start_scatter<S: Source, D: Destination<Op = S::Op>>(
         src: Option<In<'a, S>>, dst: Out<'a, D>, root: usize,
     ) -> (), Pending<(Option<S>, D)> where root passes S {
-        scope.scattering(root, (src, dst))
+        scope.call(Request::Scatter { root }, None, (src, dst), |(src, dst), op, folding| {
+            S::Op::open(op, src.iter().map(Source::source).collect(), vec![dst.destination()], folding)
+        })
     }
 
     /// Like [`scatter`](Self::scatter), but the root also gives the length of each rank's part. Resizes `dst` to
@@ -207,7 +211,11 @@ collectives! { scope;
     fn scatter_v, start_scatter_v<S: Source, D: Resizable<Op = S::Op>>(
         src: Option<(In<'a, S>, &[usize])>, dst: Resized<'a, D>, root: usize,
     ) -> (), Pending<(Option<S>, D)> where root passes S {
-        scope.scattering_v(root, src, dst)
+        let (src, lengths) = src.unzip();
+        let request = Request::ScatterV { root, lengths: lengths.unwrap_or_default().to_vec() };
+        scope.call(request, None::<()>, (src, dst), |(src, dst), _, folding| {
+            Resize::open(src.as_ref().map(Source::source), Some(dst), folding)
+        })
     }
 
     /// Sends the `j`-th part of rank `i`'s `src` to the `i`-th part of rank `j`'s `dst`. Both are `size()` equal
@@ -248,7 +256,9 @@ collectives! { scope;
     fn all_reduce_fused, start_all_reduce_fused<D: Destination>(
         tensors: impl IntoIterator<Item = Out<'a, D>>, op: impl Into<D::Op>,
     ) -> (), Pending<Vec<D>> {
-        scope.fused(op.into(), Vec::from_iter(tensors))
+        scope.call(Request::AllReduce, Some(op.into()), Vec::from_iter(tensors), |tensors, op, folding| {
+            D::Op::open(op, Vec::new(), tensors.iter_mut().map(Destination::destination).collect(), folding)
+        })
     }
 
     /// Reduce-scatters one or many tensors of any length in one exchange. For each

@@ -1,6 +1,6 @@
 //! A rank's handle on a group of ranks: who is in it, and its subgroups.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use super::{
     abort::AbortHandle,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Algorithm, Error, Result,
     engine::{Engine, Group, Outcome, Request, Scope, Settings},
-    transport::TaggedTransport,
+    transport::{Seat, TaggedTransport},
 };
 
 /// One rank's way to talk to a group of ranks.
@@ -49,7 +49,8 @@ use crate::{
 /// - **Anything else ends the job**, in every group: [`Error::CallMismatch`], [`Error::PeerFailed`],
 ///   [`Error::PeerLeft`], [`Error::Timeout`], [`Error::Aborted`] or a failed device. The destination
 ///   then holds anything, a separate source is intact, and later calls give [`Error::Closed`].
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Communicator of rank {} among {:?}", scope.group.rank, scope.group.members)]
 pub struct Communicator<M = Caller> {
     pub(super) scope: Scope,
     pub(super) local_rank: usize,
@@ -58,9 +59,10 @@ pub struct Communicator<M = Caller> {
 
 impl Communicator {
     pub(super) fn new(transport: Box<dyn TaggedTransport>, settings: Settings, timeout: Duration) -> Self {
+        let Seat { rank, size, local_rank } = transport.seat();
         Self {
-            scope: Scope::new(Group::world(transport.rank(), transport.size()).into()),
-            local_rank: transport.local_rank(),
+            scope: Scope::new(Group::world(rank, size).into()),
+            local_rank,
             poller: Caller::new(Driver::new(Engine::new(transport, settings), timeout)),
         }
     }
@@ -154,12 +156,5 @@ impl<M: Poller> Communicator<M> {
 
     pub(super) fn with_scope(&self, scope: Scope) -> Self {
         Self { scope, local_rank: self.local_rank, poller: self.poller.clone() }
-    }
-}
-
-impl<M> fmt::Debug for Communicator<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Group { rank, members, .. } = &*self.scope.group;
-        f.debug_struct("Communicator").field("rank", rank).field("members", members).finish_non_exhaustive()
     }
 }

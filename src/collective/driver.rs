@@ -117,7 +117,7 @@ pub(super) struct Driver {
 
 impl Driver {
     pub(super) fn new(engine: Rc<Engine>, timeout: Duration) -> Self {
-        let rank = engine.links().transport.rank();
+        let rank = engine.links().transport.seat().rank;
         Self {
             engine: Ok(engine),
             rank,

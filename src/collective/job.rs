@@ -53,12 +53,22 @@ pub fn join_shared() -> Result<SharedCommunicator> {
 }
 
 /// Options for a job, and the ways to start or join one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, derive_setters::Setters)]
 #[must_use]
+#[setters(strip_option)]
 pub struct Job {
+    /// Sets how long a wait may last with nothing moving. The default is `RINGFOLD_TIMEOUT`, in
+    /// seconds, or else 300 s.
     timeout: Option<Duration>,
+    /// Sets the size of the pieces in which long messages move, up to 2 MiB. Give every rank the same:
+    /// TCP and MPI check that. It never changes a result. The default depends on the memory and the transport.
     segment_bytes: Option<usize>,
+    /// Sets the size, of all ranks' sources together and up to 8 MiB, at or below which a message
+    /// takes the path of fewer steps, which sums floats in rank order. The default depends on the
+    /// memory and the transport.
     short_bytes: Option<usize>,
+    /// Sets whether this rank of a TCP or MPI job shares memory with the other ranks of its machine. The default
+    /// is `RINGFOLD_SHARED_MEMORY`, or else yes. Ranks need not agree, and it never changes a result.
     shared_memory: Option<bool>,
 }
 
@@ -79,7 +89,7 @@ impl Checked {
     }
 
     fn start(self, transport: impl TaggedTransport + 'static) -> Result<Communicator> {
-        check_rank(transport.rank(), transport.size()).map(|()| self.communicator(transport))
+        check_rank(transport.seat().rank, transport.seat().size).map(|()| self.communicator(transport))
     }
 }
 
@@ -87,35 +97,6 @@ impl Job {
     /// Default options.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// Sets how long a wait may last with nothing moving. The default is `RINGFOLD_TIMEOUT`, in
-    /// seconds, or else 300 s.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout);
-        self
-    }
-
-    /// Sets the size of the pieces in which long messages move, up to 2 MiB. Give every rank the same:
-    /// TCP and MPI check that. It never changes a result. The default depends on the memory and the transport.
-    pub fn segment_bytes(mut self, bytes: usize) -> Self {
-        self.segment_bytes = Some(bytes);
-        self
-    }
-
-    /// Sets the size, of all ranks' sources together and up to 8 MiB, at or below which a message
-    /// takes the path of fewer steps, which sums floats in rank order. The default depends on the
-    /// memory and the transport.
-    pub fn short_bytes(mut self, bytes: usize) -> Self {
-        self.short_bytes = Some(bytes);
-        self
-    }
-
-    /// Sets whether this rank of a TCP or MPI job shares memory with the other ranks of its machine. The default
-    /// is `RINGFOLD_SHARED_MEMORY`, or else yes. Ranks need not agree, and it never changes a result.
-    pub fn shared_memory(mut self, is_on: bool) -> Self {
-        self.shared_memory = Some(is_on);
-        self
     }
 
     /// Runs `rank_main` on a thread for each of `ranks` ranks, and returns the results in rank order.

@@ -87,7 +87,7 @@ impl Sink for Sorter<'_, '_> {
 
 impl Links {
     pub(super) fn new(transport: Box<dyn TaggedTransport>) -> Self {
-        let (rank, early, outboxes) = (transport.rank(), BTreeMap::new(), BTreeMap::new());
+        let (rank, early, outboxes) = (transport.seat().rank, BTreeMap::new(), BTreeMap::new());
         Self { transport, rank, early, outboxes, unsent: BTreeMap::new(), busy: Vec::new(), changed: false }
     }
 
@@ -176,7 +176,7 @@ impl Links {
 
     /// A rank that has begun a call with this one, in none of these lanes.
     pub(crate) fn unanswered(&mut self, lanes: &BTreeSet<Lane>) -> Result<Option<usize>> {
-        (0..self.transport.size()).try_for_each(|from| self.read_ahead(from))?;
+        (0..self.transport.seat().size).try_for_each(|from| self.read_ahead(from))?;
         let is_unanswered = |from: usize, tag: Tag| {
             tag.needs_a_call() && !lanes.contains(&(tag.lane(), (!tag.is_collective()).then_some(from)))
         };

@@ -1,6 +1,6 @@
 //! Typed device buffers.
 
-use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::atomic::AtomicBool};
+use std::{marker::PhantomData, ops::RangeBounds, sync::atomic::AtomicBool};
 
 use bytemuck::Pod;
 use wgpu::BufferUsages;
@@ -21,6 +21,8 @@ use crate::{Result, error::check_limit};
 /// assert_eq!(again.to_vec()?, [0, 7, 8, 0]);
 /// # Ok::<(), ringfold::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("DeviceBuffer<{}>[{len}]", std::any::type_name::<T>())]
 pub struct DeviceBuffer<T> {
     raw: wgpu::Buffer,
     len: usize,
@@ -48,14 +50,7 @@ impl Gpu {
             bytes.max(size_of::<T>() as u64).next_multiple_of(4),
             usage,
         )?;
-        Ok(DeviceBuffer {
-            gpu: self.clone(),
-            raw,
-            len,
-            adopted: false,
-            has_local_units: false.into(),
-            item: PhantomData,
-        })
+        Ok(DeviceBuffer::new(self, raw, len, false))
     }
 
     /// A new buffer that holds `values`.
@@ -85,18 +80,15 @@ impl Gpu {
         const { assert!(size_of::<T>() > 0, "elements need a size") };
         self.check_adoptable(&buffer)?;
         let len = (buffer.size() / size_of::<T>() as u64) as usize;
-        Ok(DeviceBuffer {
-            gpu: self.clone(),
-            raw: buffer,
-            len,
-            adopted: true,
-            has_local_units: false.into(),
-            item: PhantomData,
-        })
+        Ok(DeviceBuffer::new(self, buffer, len, true))
     }
 }
 
 impl<T: Pod> DeviceBuffer<T> {
+    fn new(gpu: &Gpu, raw: wgpu::Buffer, len: usize, adopted: bool) -> Self {
+        Self { gpu: gpu.clone(), raw, len, adopted, has_local_units: false.into(), item: PhantomData }
+    }
+
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.len
@@ -194,11 +186,5 @@ impl<'a, T: Pod> From<&'a mut DeviceBuffer<T>> for ViewMut<'a, T> {
 impl<'a, T: Pod> From<&'a DeviceBuffer<T>> for Option<View<'a, T>> {
     fn from(buffer: &'a DeviceBuffer<T>) -> Self {
         Some(buffer.into())
-    }
-}
-
-impl<T> fmt::Debug for DeviceBuffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "DeviceBuffer<{}>[{}]", std::any::type_name::<T>(), self.len)
     }
 }

@@ -1,15 +1,21 @@
 //! A device and its queue, with wgpu's errors turned into values.
 
 use std::{
-    fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use super::{
-    AdapterClass, Span, Tuning, Variant, faults::Faults, pipeline::Pipeline, pool::Pool, profile::Profile,
-    queue::Queue, receipts::Receipts, scopes::guard, version,
+    AdapterClass, Span, Tuning, Variant,
+    faults::Faults,
+    pipeline::Pipeline,
+    pool::Pool,
+    profile::Profile,
+    queue::Queue,
+    receipts::Receipts,
+    scopes::{guard, new_buffer},
+    version,
 };
 use crate::{ElementType, Error, Result, error::check_limit, sync::lock};
 
@@ -19,7 +25,8 @@ use crate::{ElementType, Error, Result, error::check_limit, sync::lock};
 ///
 /// Dropping the last clone waits for submitted work, up to the [timeout](crate::GpuBuilder::timeout). If a wait
 /// has just timed out, it returns, and the device is closed in the background.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Gpu({})", self.device().adapter_info().name)]
 pub struct Gpu {
     pub(super) faults: Arc<Faults>,
     pub(super) shared: Arc<Shared>,
@@ -66,19 +73,9 @@ impl Gpu {
         if !version::is_queue_of(&device, &queue) {
             return Err(Error::Device { message: "the queue belongs to another device".into() });
         }
-        let filler = wgpu::BufferDescriptor {
-            label: Some("ringfold filler"),
-            size: 64,
-            usage: wgpu::BufferUsages::STORAGE,
-            mapped_at_creation: false,
-        };
-        let (faults, receipts, fillers) = guard(&device, || {
-            Ok((
-                Faults::new(&device),
-                Receipts::new(&device),
-                [(); 2].map(|()| device.create_buffer(&filler)),
-            ))
-        })?;
+        let filler = || new_buffer(&device, "ringfold filler", 64, wgpu::BufferUsages::STORAGE);
+        let (faults, receipts, fillers) =
+            guard(&device, || Ok((Faults::new(&device), Receipts::new(&device), [filler(), filler()])))?;
         let shared = Arc::new(Shared {
             limits: device.limits(),
             queue: Queue::new(queue, device.clone(), timeout),
@@ -196,9 +193,7 @@ impl Gpu {
         usage: wgpu::BufferUsages,
     ) -> Result<wgpu::Buffer> {
         check_limit("a buffer's size in bytes", size, self.limits().max_buffer_size)?;
-        let descriptor =
-            wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
-        let buffer = self.guard(|| Ok(self.device().create_buffer(&descriptor)))?;
+        let buffer = self.guard(|| Ok(new_buffer(self.device(), label, size, usage)))?;
         let mut stats = self.count();
         stats.buffers += 1;
         stats.buffer_bytes += size;
@@ -218,15 +213,5 @@ impl Gpu {
             self.shared.queue.set_overdue(!finished);
         }
         Ok(finished)
-    }
-}
-
-impl fmt::Debug for Gpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let info = self.device().adapter_info();
-        f.debug_struct("Gpu")
-            .field("name", &info.name)
-            .field("backend", &info.backend)
-            .finish_non_exhaustive()
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use wgpu::BufferUsages;
 
-use super::Span;
+use super::{Span, scopes::new_buffer};
 use crate::{Result, fault, last_error};
 
 /// `Fault` in `shaders/shared/faults.wgsl`: a claim flag, a kind and four details.
@@ -20,12 +20,8 @@ pub(super) struct Faults {
 
 impl Faults {
     pub(super) fn new(device: &wgpu::Device) -> Self {
-        let record = device.create_buffer(&wgpu::BufferDescriptor {
-            label: Some("ringfold faults"),
-            size: RECORD_BYTES,
-            usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
-            mapped_at_creation: false,
-        });
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let record = new_buffer(device, "ringfold faults", RECORD_BYTES, usage);
         Self { record, possible: AtomicBool::new(false) }
     }
 

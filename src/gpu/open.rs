@@ -19,19 +19,36 @@ use crate::{Error, Result};
 /// assert!(!gpu.is_native(ringfold::ElementType::I64));
 /// # Ok::<(), ringfold::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, derive_setters::Setters)]
 #[must_use]
+#[setters(strip_option)]
 pub struct GpuBuilder {
+    /// Picks among the [devices](Self::devices), wrapping round. The default is 0.
     local_rank: usize,
+    /// Considers only adapters whose name contains `name`, in any letter case. The default is
+    /// `WGPU_ADAPTER_NAME`. This is how to ask for a software adapter beside a GPU.
+    #[setters(into)]
     adapter_name: Option<String>,
+    /// Sets the cards that local ranks get in turn, such as `"2,3"` or `"0000:41:00.0"`. `ringfold info` shows
+    /// each card's index and PCI address.
+    ///
+    /// The default is `RINGFOLD_DEVICES`, or else the cards that a variable such as `CUDA_VISIBLE_DEVICES` lists, or
+    /// else all of the best adapters of one backend. Opening fails if it is not certain which cards such a list means.
+    #[setters(into)]
     devices: Option<String>,
+    /// Requests exactly these features, in place of those of the adapter that ringfold can use.
     features: Option<wgpu::Features>,
+    /// Requests these limits, in place of the adapter's best.
     limits: Option<wgpu::Limits>,
+    /// Uses the kernel shapes of `class`, whatever the adapter is.
     class: Option<AdapterClass>,
+    /// Sets how long a readback or [`Gpu::synchronize`] waits. The default is 300 s.
     timeout: Option<Duration>,
     /// Features to request too where the adapter has them, for benchmarks of other shaders.
+    #[setters(skip)]
     pub(crate) optional_features: wgpu::Features,
     /// Changes to the tuning table, for benchmarks and tests.
+    #[setters(skip)]
     pub(crate) settings: Vec<(String, u32)>,
 }
 
@@ -59,53 +76,6 @@ impl Gpu {
 }
 
 impl GpuBuilder {
-    /// Picks among the [devices](Self::devices), wrapping round. The default is 0.
-    pub fn local_rank(mut self, local_rank: usize) -> Self {
-        self.local_rank = local_rank;
-        self
-    }
-
-    /// Sets the cards that local ranks get in turn, such as `"2,3"` or `"0000:41:00.0"`. `ringfold info` shows
-    /// each card's index and PCI address.
-    ///
-    /// The default is `RINGFOLD_DEVICES`, or else the cards that a variable such as `CUDA_VISIBLE_DEVICES` lists, or
-    /// else all of the best adapters of one backend. Opening fails if it is not certain which cards such a list means.
-    pub fn devices(mut self, list: impl Into<String>) -> Self {
-        self.devices = Some(list.into());
-        self
-    }
-
-    /// Considers only adapters whose name contains `name`, in any letter case. The default is
-    /// `WGPU_ADAPTER_NAME`. This is how to ask for a software adapter beside a GPU.
-    pub fn adapter_name(mut self, name: impl Into<String>) -> Self {
-        self.adapter_name = Some(name.into());
-        self
-    }
-
-    /// Requests exactly these features, in place of those of the adapter that ringfold can use.
-    pub fn features(mut self, features: wgpu::Features) -> Self {
-        self.features = Some(features);
-        self
-    }
-
-    /// Requests these limits, in place of the adapter's best.
-    pub fn limits(mut self, limits: wgpu::Limits) -> Self {
-        self.limits = Some(limits);
-        self
-    }
-
-    /// Uses the kernel shapes of `class`, whatever the adapter is.
-    pub fn class(mut self, class: AdapterClass) -> Self {
-        self.class = Some(class);
-        self
-    }
-
-    /// Sets how long a readback or [`Gpu::synchronize`] waits. The default is 300 s.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = Some(timeout);
-        self
-    }
-
     /// Opens a device.
     pub fn open(self) -> Result<Gpu> {
         let (device, queue) = instance::with_adapters(|adapters| {

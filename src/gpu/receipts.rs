@@ -8,6 +8,7 @@ use super::{
     Span,
     ledger::{Ledger, Moment, PAGE_SLOTS, Stamps},
     pipeline::Pipeline,
+    scopes::new_buffer,
 };
 use crate::{Result, sync::lock};
 
@@ -43,12 +44,8 @@ pub(super) struct Receipt {
 
 impl Receipts {
     pub(super) fn new(device: &wgpu::Device) -> Self {
-        let stamps = device.create_buffer(&wgpu::BufferDescriptor {
-            label: Some("ringfold stamps"),
-            size: size_of::<Stamps>() as u64,
-            usage: BufferUsages::STORAGE | BufferUsages::COPY_SRC,
-            mapped_at_creation: false,
-        });
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC;
+        let stamps = new_buffer(device, "ringfold stamps", size_of::<Stamps>() as u64, usage);
         Self { ledger: Arc::default(), pages: Mutex::default(), stamps }
     }
 

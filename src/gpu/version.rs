@@ -2,6 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::scopes::new_buffer;
+
 /// Whether a wait for the device may time out while another thread polls it. In wgpu 30, that panics if the work
 /// finishes just then, and the other thread sees it first.
 pub(super) const HAS_SAFE_TIMEOUTS: bool = !cfg!(wgpu30);
@@ -26,7 +28,7 @@ pub(super) fn is_queue_of(device: &wgpu::Device, queue: &wgpu::Queue) -> bool {
     // Only trying can tell. The error goes to the queue's own device, which by default panics.
     #[cfg(wgpu30)]
     let check = || {
-        queue.write_buffer(&small_buffer(device, wgpu::BufferUsages::COPY_DST), 0, &[]);
+        queue.write_buffer(&new_buffer(device, "ringfold probe", 4, wgpu::BufferUsages::COPY_DST), 0, &[]);
         true
     };
     catch_unwind(AssertUnwindSafe(check)).unwrap_or(false)
@@ -38,10 +40,10 @@ pub(super) fn is_lost_in_silence(device: &wgpu::Device) -> bool {
         return false;
     }
     let scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
-    small_buffer(device, wgpu::BufferUsages::MAP_READ).map_async(wgpu::MapMode::Read, .., drop);
+    new_buffer(device, "ringfold probe", 4, wgpu::BufferUsages::MAP_READ).map_async(
+        wgpu::MapMode::Read,
+        ..,
+        drop,
+    );
     pollster::block_on(scope.pop()).is_some()
-}
-
-fn small_buffer(device: &wgpu::Device, usage: wgpu::BufferUsages) -> wgpu::Buffer {
-    device.create_buffer(&wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false })
 }

@@ -1,7 +1,6 @@
 //! Ranges of elements of device buffers.
 
 use std::{
-    fmt,
     marker::PhantomData,
     ops::{Bound, RangeBounds},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -20,6 +19,8 @@ use crate::{
 /// Elements of a device buffer to be read, from any element offset.
 ///
 /// Calls take `impl Into<View>`, so `&buffer` stands for a view of all of it.
+#[derive(derive_more::Debug)]
+#[debug("View<{}> of bytes {}..{}", std::any::type_name::<T>(), span.offset, span.end())]
 pub struct View<'a, T> {
     pub(super) gpu: &'a Gpu,
     pub(super) span: Span<'a>,
@@ -33,6 +34,8 @@ pub struct View<'a, T> {
 /// Elements of a device buffer to be written. Bytes outside it never change.
 ///
 /// Calls take `impl Into<ViewMut>`, so `&mut buffer` stands for a view of all of it.
+#[derive(derive_more::Debug)]
+#[debug("Mutable {:?}", self.0)]
 pub struct ViewMut<'a, T>(pub(super) View<'a, T>);
 
 impl<'a, T: Pod> View<'a, T> {
@@ -236,15 +239,3 @@ impl<T> Clone for View<'_, T> {
 }
 
 impl<T> Copy for View<'_, T> {}
-
-impl<T> fmt::Debug for View<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "View<{}> of bytes {}..{}", std::any::type_name::<T>(), self.span.offset, self.span.end())
-    }
-}
-
-impl<T> fmt::Debug for ViewMut<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ViewMut").field(&self.0).finish()
-    }
-}

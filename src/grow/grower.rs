@@ -1,7 +1,5 @@
 //! Growing one tree after another.
 
-use std::fmt;
-
 use wgpu::BufferUsages;
 
 use super::{
@@ -26,6 +24,8 @@ use crate::{
 ///
 /// A grower's faults reach only its own calls, and no other work's faults do, so models can share a
 /// [`Gpu`](crate::Gpu). The crate's front page has a whole booster.
+#[derive(derive_more::Debug)]
+#[debug("Grower of {:?}, with {options:?}", stepper.matrix)]
 pub struct Grower<R: Ranks = Alone> {
     /// Each tree starts with one call among the given ranks, to see that all have called the same grower.
     given: Peers<R::Poller>,
@@ -189,14 +189,5 @@ impl<R: Ranks> Grower<R> {
         peers.agree(added.and_then(|()| gpu.synchronize()))?;
         self.trees = self.trees.wrapping_add(1);
         Ok(tree)
-    }
-}
-
-impl<R: Ranks> fmt::Debug for Grower<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Grower").field("matrix", &self.stepper.matrix))
-            .field("options", &self.options)
-            .field("trees", &self.trees)
-            .finish_non_exhaustive()
     }
 }

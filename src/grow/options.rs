@@ -22,20 +22,32 @@ pub enum GrowPolicy {
 }
 
 /// The settings of a [`Grower`](super::Grower). The defaults are XGBoost's.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_setters::Setters)]
 #[must_use]
 pub struct GrowOptions {
+    /// Sets the rules that a split must keep.
     pub(super) split: SplitOptions,
+    /// Sets what weights are multiplied by, to give the nodes' values. The default is 0.3.
     pub(super) learning_rate: f32,
+    /// Sets which leaf splits next. The default is depth-wise.
     pub(super) policy: GrowPolicy,
+    #[setters(skip)]
     pub(super) max_depth: u32,
+    #[setters(skip)]
     pub(super) max_leaves: u32,
+    #[setters(skip)]
     pub(super) monotone: Vec<i8>,
+    #[setters(skip)]
     pub(super) interactions: Vec<Vec<usize>>,
+    /// Sets the chance that a tree is grown on a row. All rows' margins are updated. The default is 1.
     pub(super) subsample: f32,
     /// For each tree, each level and each node.
+    #[setters(skip)]
     pub(super) colsample: [f32; 3],
+    /// Sets the seed of the samples. They also depend on [the tree's number](super::Grower::set_tree_number). The default is 0.
     pub(super) seed: u64,
+    /// Sets the device memory that histograms may take, though there are always at least four of them. With less,
+    /// a tree takes longer, and is the same. Ranks use the least of their settings. The default is 256 MiB.
     pub(super) histogram_bytes: u64,
 }
 
@@ -58,21 +70,6 @@ impl Default for GrowOptions {
 }
 
 impl GrowOptions {
-    /// Sets the rules that a split must keep.
-    pub fn split(self, split: SplitOptions) -> Self {
-        Self { split, ..self }
-    }
-
-    /// Sets what weights are multiplied by, to give the nodes' values. The default is 0.3.
-    pub fn learning_rate(self, learning_rate: f32) -> Self {
-        Self { learning_rate, ..self }
-    }
-
-    /// Sets which leaf splits next. The default is depth-wise.
-    pub fn policy(self, policy: GrowPolicy) -> Self {
-        Self { policy, ..self }
-    }
-
     /// Sets the most splits between the root and a leaf. The default is 6. As in XGBoost, 0 lifts the limit,
     /// which here leaves the greatest one: 1,024.
     pub fn max_depth(self, max_depth: u32) -> Self {
@@ -99,26 +96,10 @@ impl GrowOptions {
         Self { interactions: groups.iter().map(|group| sorted(group.as_ref())).collect(), ..self }
     }
 
-    /// Sets the chance that a tree is grown on a row. All rows' margins are updated. The default is 1.
-    pub fn subsample(self, subsample: f32) -> Self {
-        Self { subsample, ..self }
-    }
-
     /// Sets the share of the features that a tree may use, the share of those that a level may use, and the
     /// share of those that a node may use. Each keeps at least one. The defaults are 1.
     pub fn colsample(self, by_tree: f32, by_level: f32, by_node: f32) -> Self {
         Self { colsample: [by_tree, by_level, by_node], ..self }
-    }
-
-    /// Sets the seed of the samples. They also depend on [the tree's number](super::Grower::set_tree_number). The default is 0.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
-    }
-
-    /// Sets the device memory that histograms may take, though there are always at least four of them. With less,
-    /// a tree takes longer, and is the same. Ranks use the least of their settings. The default is 256 MiB.
-    pub fn histogram_bytes(self, histogram_bytes: u64) -> Self {
-        Self { histogram_bytes, ..self }
     }
 
     pub(super) fn is_monotone(&self) -> bool {

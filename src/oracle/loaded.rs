@@ -1,6 +1,6 @@
 //! Running a trial, on either memory.
 
-use crate::{Communicator, DeviceBuffer, DeviceCommunicator, Element, Gpu, Result};
+use crate::{Communicator, DeviceBuffer, Element, Gpu, Result};
 
 use super::{
     numbers::with_element,
@@ -8,35 +8,27 @@ use super::{
 };
 
 /// A rank's communicator, and its device if the data is to be there.
-pub struct Rank {
-    pub comm: Communicator,
-    pub device: Option<(Gpu, DeviceCommunicator)>,
-}
-
-impl Rank {
-    pub fn new(comm: &Communicator, gpu: Option<&Gpu>, host_fold: bool) -> Self {
-        Self {
-            comm: comm.clone(),
-            device: gpu.map(|gpu| (gpu.clone(), comm.device(gpu).fold_on_host(host_fold))),
-        }
-    }
+#[derive(Clone, Copy)]
+pub struct Rank<'a> {
+    pub comm: &'a Communicator,
+    pub gpu: Option<&'a Gpu>,
 }
 
 /// A trial's buffers on one rank.
 pub trait Loaded {
     /// Makes the call, and waits for the device.
-    fn run(&mut self, rank: &mut Rank) -> Result<()>;
+    fn run(&mut self, rank: Rank<'_>) -> Result<()>;
     /// After one run: the elements that are wrong, guards and sources included.
-    fn wrong(&self, rank: &Rank) -> Result<usize>;
+    fn wrong(&self, rank: Rank<'_>) -> Result<usize>;
 }
 
 impl Trial {
-    pub fn load(self, rank: &Rank) -> Result<Box<dyn Loaded>> {
+    pub fn load(self, rank: Rank<'_>) -> Result<Box<dyn Loaded>> {
         with_element!(self.element, T => Ok(Box::new(Buffers::<T>::new(self, rank)?)))
     }
 
     /// Runs once, and counts the wrong elements on this rank.
-    pub fn wrong(self, rank: &mut Rank) -> Result<usize> {
+    pub fn wrong(self, rank: Rank<'_>) -> Result<usize> {
         let mut loaded = self.load(rank)?;
         loaded.run(rank)?;
         loaded.wrong(rank)
@@ -57,11 +49,11 @@ struct Buffers<T> {
 }
 
 impl<T: Element> Buffers<T> {
-    fn new(trial: Trial, rank: &Rank) -> Result<Self> {
+    fn new(trial: Trial, rank: Rank<'_>) -> Result<Self> {
         let (ranks, me) = (rank.comm.size(), rank.comm.rank());
         let both = trial.inputs::<T>(ranks, me);
-        let storage = match &rank.device {
-            Some((gpu, _)) => Storage::Device([gpu.upload(&both[0])?, gpu.upload(&both[1])?]),
+        let storage = match rank.gpu {
+            Some(gpu) => Storage::Device([gpu.upload(&both[0])?, gpu.upload(&both[1])?]),
             None => Storage::Host(both),
         };
         let part_lengths =
@@ -71,7 +63,7 @@ impl<T: Element> Buffers<T> {
 }
 
 impl<T: Element> Loaded for Buffers<T> {
-    fn run(&mut self, rank: &mut Rank) -> Result<()> {
+    fn run(&mut self, rank: Rank<'_>) -> Result<()> {
         let Self { trial, storage, part_lengths, returned } = self;
         let (Trial { collective, op, root, .. }, margin) = (*trial, trial.margin());
         let inner = |len: usize| margin.min(len)..len.saturating_sub(margin);
@@ -109,8 +101,9 @@ impl<T: Element> Loaded for Buffers<T> {
                 }
             };
         }
-        match (storage, &mut rank.device) {
-            (Storage::Device([src, dst]), Some((_, device))) => {
+        match (storage, rank.gpu) {
+            (Storage::Device([src, dst]), Some(gpu)) => {
+                let device = rank.comm.device(gpu);
                 let (read, written) = (inner(src.len()), inner(dst.len()));
                 call!(device, src.view(read)?, dst.view_mut(written)?, dst)?;
                 device.synchronize()
@@ -123,7 +116,7 @@ impl<T: Element> Loaded for Buffers<T> {
         }
     }
 
-    fn wrong(&self, rank: &Rank) -> Result<usize> {
+    fn wrong(&self, rank: Rank<'_>) -> Result<usize> {
         let (trial, ranks, me) = (self.trial, rank.comm.size(), rank.comm.rank());
         let in_source = |src: &[T]| trial.wrong_in_source(ranks, me, src);
         let in_result = |dst: &[T]| trial.wrong_in_result(ranks, me, dst, &self.returned);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Incoming, Outgoing, Sink, TaggedTransport, Transport, WIRE_VERSION};
+use super::{Incoming, Outgoing, Seat, Sink, TaggedTransport, Transport, WIRE_VERSION};
 use crate::{Error, Result};
 
 const MAGIC: [u8; 4] = *b"ring";
@@ -50,16 +50,8 @@ impl CustomTransport {
 }
 
 impl TaggedTransport for CustomTransport {
-    fn rank(&self) -> usize {
-        self.inner.rank()
-    }
-
-    fn size(&self) -> usize {
-        self.inner.size()
-    }
-
-    fn local_rank(&self) -> usize {
-        self.inner.local_rank()
+    fn seat(&self) -> Seat {
+        Seat { rank: self.inner.rank(), size: self.inner.size(), local_rank: self.inner.local_rank() }
     }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {
@@ -84,7 +76,7 @@ impl TaggedTransport for CustomTransport {
         else {
             return Err(Error::transport(format!(
                 "rank {from} does not have wire version {WIRE_VERSION}, as rank {} does; give every rank the same release of ringfold",
-                self.rank()
+                self.inner.rank()
             )));
         };
         self.incoming.truncate(len);

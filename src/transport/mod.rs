@@ -15,5 +15,5 @@ mod zero_copy;
 pub use interface::Transport;
 pub(crate) use limits::{MAX_MESSAGE_BYTES, MAX_RANKS, WIRE_VERSION, brief};
 use tagged::{DOORBELL, PAIRING};
-pub(crate) use tagged::{Incoming, Outgoing, Sink, TaggedTransport, WholeMessage};
+pub(crate) use tagged::{Incoming, Outgoing, Seat, Sink, TaggedTransport, WholeMessage};
 pub(crate) use zero_copy::ZeroCopyMessage;

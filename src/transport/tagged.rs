@@ -66,11 +66,16 @@ impl Sink for WholeMessage {
     }
 }
 
+/// Where a rank is in its job.
+pub(crate) struct Seat {
+    pub rank: usize,
+    pub size: usize,
+    pub local_rank: usize,
+}
+
 /// The methods that [`Transport`](crate::Transport) also has follow its rules.
 pub(crate) trait TaggedTransport {
-    fn rank(&self) -> usize;
-    fn size(&self) -> usize;
-    fn local_rank(&self) -> usize;
+    fn seat(&self) -> Seat;
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool>;
 

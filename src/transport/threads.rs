@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Incoming, Outgoing, Sink, TaggedTransport, ZeroCopyMessage};
+use super::{Incoming, Outgoing, Seat, Sink, TaggedTransport, ZeroCopyMessage};
 use crate::{Error, Result, sync::lock};
 
 /// Messages that wait on one link, and emptied vectors that a rank keeps for its next sends.
@@ -170,16 +170,8 @@ impl Wake for Unpark {
 }
 
 impl TaggedTransport for ThreadTransport {
-    fn rank(&self) -> usize {
-        self.rank
-    }
-
-    fn size(&self) -> usize {
-        self.hub.mailboxes.len()
-    }
-
-    fn local_rank(&self) -> usize {
-        self.local_rank
+    fn seat(&self) -> Seat {
+        Seat { rank: self.rank, size: self.hub.mailboxes.len(), local_rank: self.local_rank }
     }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {

@@ -1,6 +1,6 @@
 //! What each bin stands for.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use super::bins::check_cut_ptrs;
 use crate::{Error, Result, error::check_len};
@@ -46,7 +46,8 @@ pub(crate) fn from_key(key: u32) -> f32 {
 /// assert_eq!((cuts.feature(1), cuts.is_categorical(1)), (&[4.0, 7.0][..], true));
 /// # Ok::<(), ringfold::Error>(())
 /// ```
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
+#[debug("Cuts of {} features, with {} bins", self.features(), self.values().len())]
 pub struct Cuts(Arc<Shared>);
 
 #[derive(PartialEq)]
@@ -145,11 +146,5 @@ impl Cuts {
     /// Whether some values of this feature would have no bin.
     pub(super) fn leaves_values_out(&self, feature: usize) -> bool {
         self.is_categorical(feature) || self.feature(feature).is_empty()
-    }
-}
-
-impl fmt::Debug for Cuts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Cuts of {} features, with {} bins", self.features(), self.values().len())
     }
 }

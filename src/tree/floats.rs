@@ -1,6 +1,6 @@
 //! Rows of `f32` features, on the host or on the device.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use super::{
     bins::{check_row_ptrs, fitting_rows, relative_row_ptrs},
@@ -75,7 +75,8 @@ pub(super) const MAX_FEATURES: u64 = 16_000_000;
 /// let sparse = Floats::csr(&[0, 2, 4], &[0, 2, 0, 1], &[1.0, 3.0, 4.0, 5.0], 3);
 /// assert_eq!([by_row.rows(), by_column.rows(), sparse.rows()], [2; 3]);
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("Floats of {} rows, {} features", shape.rows, shape.features)]
 pub struct Floats<'a> {
     pub(crate) shape: Shape<'a>,
     pub(crate) values: &'a [f32],
@@ -201,7 +202,8 @@ impl<'a> Floats<'a> {
 }
 
 /// Like [`Floats`], for a batch of rows on the device. It must fit in one binding.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("DeviceFloats of {} rows, {} features", shape.rows, shape.features)]
 pub struct DeviceFloats<'a> {
     pub(super) shape: Shape<'a>,
     values: View<'a, f32>,
@@ -302,17 +304,5 @@ impl<'a> DeviceFloats<'a> {
             )?;
         }
         Ok(bound)
-    }
-}
-
-impl fmt::Debug for Floats<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Floats of {} rows, {} features", self.shape.rows, self.shape.features)
-    }
-}
-
-impl fmt::Debug for DeviceFloats<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "DeviceFloats of {} rows, {} features", self.shape.rows, self.shape.features)
     }
 }

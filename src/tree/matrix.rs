@@ -1,6 +1,6 @@
 //! The binned features of one rank's rows, on the device.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use super::{
     Bin, BinLayout, Cuts,
@@ -19,7 +19,8 @@ pub(super) const PAIR_BYTES: u64 = 8;
 /// Binned features on the device. It may span several bindings and buffers. Clones share them.
 ///
 /// Feature `f` owns the global bins `cut_ptrs[f]..cut_ptrs[f + 1]`.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("BinMatrix of {} rows, {} features", self.rows(), self.features())]
 pub struct BinMatrix {
     shared: Arc<Shared>,
     gpu: Gpu,
@@ -64,13 +65,12 @@ pub(super) type PageView<'a> = (PageParams, [(&'static str, Span<'a>); 2]);
 impl Place {
     /// Rows that fill a buffer of their own.
     pub(super) fn whole<B: Bin>(bins: DeviceBuffer<B>) -> Self {
-        Self {
-            bytes: 0..bins.span().len,
-            buffer: bins.into_raw(),
-            column_step: 1,
-            is_checked: true,
-            row_ptrs: Vec::new(),
-        }
+        Self { is_checked: true, ..Self::within(&bins, 0..bins.span().len) }
+    }
+
+    /// Rows in a caller's buffer.
+    fn within<B: Bin>(bins: &DeviceBuffer<B>, bytes: Range<u64>) -> Self {
+        Self { buffer: bins.raw().clone(), bytes, column_step: 1, is_checked: false, row_ptrs: Vec::new() }
     }
 }
 
@@ -120,13 +120,7 @@ impl BinMatrix {
             } else {
                 at(first_row * columns)..at((first_row + count) * columns)
             };
-            Ok(Place {
-                buffer: bins.raw().clone(),
-                bytes,
-                column_step: rows,
-                is_checked: false,
-                row_ptrs: Vec::new(),
-            })
+            Ok(Place { column_step: rows, ..Place::within(bins, bytes) })
         })
     }
 
@@ -150,14 +144,7 @@ impl BinMatrix {
     ) -> Result<Self> {
         Self::csr(bins.gpu(), Geometry::csr::<B>(row_ptrs, cut_ptrs, bins.len())?, row_ptrs, |rows| {
             let at = |row: usize| (row_ptrs[row] * size_of::<B>()) as u64;
-            let bytes = at(rows.start)..at(rows.end);
-            Ok(Place {
-                buffer: bins.raw().clone(),
-                bytes,
-                column_step: 1,
-                is_checked: false,
-                row_ptrs: Vec::new(),
-            })
+            Ok(Place::within(bins, at(rows.start)..at(rows.end)))
         })
     }
 
@@ -338,15 +325,5 @@ impl BinMatrix {
             let row_ptrs = page.index.as_ref().map_or(window.part(0, 0), DeviceBuffer::span);
             (params, [("bins", window), ("row_ptrs", row_ptrs)])
         })
-    }
-}
-
-impl fmt::Debug for BinMatrix {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "BinMatrix of {} rows, {} features, ", self.rows(), self.features())?;
-        match self.geometry().entries {
-            Some(entries) => write!(f, "CSR with {entries} entries"),
-            None => self.geometry().layout.fmt(f),
-        }
     }
 }

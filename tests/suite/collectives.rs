@@ -11,7 +11,7 @@ use ringfold::{
 
 use crate::{operators::valid_pairs, support::*};
 
-fn check(rank: &mut Rank, trial: Trial) -> Result<()> {
+fn check(rank: Rank<'_>, trial: Trial) -> Result<()> {
     assert_eq!(trial.wrong(rank)?, 0, "{trial:?} on {} ranks", rank.comm.size());
     Ok(())
 }
@@ -22,24 +22,24 @@ fn lengths(ranks: usize, element: ElementType) -> [usize; 6] {
 }
 
 fn every_pair(comm: &Communicator, gpu: Option<&Gpu>) -> Result<()> {
-    let (mut rank, ranks) = (Rank::new(comm, gpu, false), comm.size());
+    let (rank, ranks) = (Rank { comm, gpu }, comm.size());
     for (element, op) in valid_pairs() {
         let trial = |collective, count| Trial { margin: 1, ..Trial::new(collective, element, op, count) };
         lengths(ranks, element)
             .into_iter()
-            .try_for_each(|count| check(&mut rank, trial(Collective::AllReduce, count)))?;
+            .try_for_each(|count| check(rank, trial(Collective::AllReduce, count)))?;
         for count in [1, 601 / element.size()].into_iter().filter(|_| ranks <= 5) {
-            check(&mut rank, trial(Collective::AllReduceInto, count))?;
-            check(&mut rank, trial(Collective::ReduceScatter, count))?;
+            check(rank, trial(Collective::AllReduceInto, count))?;
+            check(rank, trial(Collective::ReduceScatter, count))?;
             (0..ranks)
-                .try_for_each(|root| check(&mut rank, Trial { root, ..trial(Collective::Reduce, count) }))?;
+                .try_for_each(|root| check(rank, Trial { root, ..trial(Collective::Reduce, count) }))?;
         }
     }
     Ok(())
 }
 
 fn every_move(comm: &Communicator, gpu: Option<&Gpu>) -> Result<()> {
-    let mut rank = Rank::new(comm, gpu, false);
+    let rank = Rank { comm, gpu };
     for (&element, count) in ElementType::ALL
         .iter()
         .flat_map(|element| [0, 1, 3, 1301 / element.size()].map(|count| (element, count)))
@@ -50,7 +50,7 @@ fn every_move(comm: &Communicator, gpu: Option<&Gpu>) -> Result<()> {
             let every_root =
                 collective == Collective::Broadcast || (collective.has_root() && element.size() == 2);
             (0..if every_root { comm.size() } else { 1 })
-                .try_for_each(|root| check(&mut rank, Trial { root, ..trial(collective) }))?;
+                .try_for_each(|root| check(rank, Trial { root, ..trial(collective) }))?;
         }
     }
     Ok(())
@@ -66,7 +66,7 @@ pub fn every_shape(comm: &Communicator, gpu: Option<&Gpu>, host_fold: bool, long
     for (algorithm, margin) in
         [(Algorithm::Ring, 0), (Algorithm::Ring, 3), (Algorithm::Ordered, 1), (Algorithm::Halving, 2)]
     {
-        let mut rank = Rank::new(&comm.with_algorithm(algorithm), gpu, host_fold);
+        let rank = Rank { comm: &comm.with_algorithm(algorithm).fold_on_host(host_fold), gpu };
         for (collective, (element, op)) in Collective::REDUCING
             .into_iter()
             .chain(Collective::MOVING)
@@ -79,7 +79,7 @@ pub fn every_shape(comm: &Communicator, gpu: Option<&Gpu>, host_fold: bool, long
             for count in [5, long_bytes / element.size()] {
                 let wild_floats = algorithm == Algorithm::Ordered;
                 check(
-                    &mut rank,
+                    rank,
                     Trial {
                         root: comm.size() / 2,
                         margin,

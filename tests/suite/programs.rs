@@ -109,11 +109,14 @@ fn program(comm: &Communicator, members: &[usize], plan: Plan, mut dice: Dice, s
         let (device, host_fold) =
             dice.fork(comm.rank()).pick(&[(false, false), (false, false), (true, false), (true, true)]);
         let chosen = algorithm.map_or(comm.clone(), |algorithm| comm.with_algorithm(algorithm));
-        let mut rank = Rank::new(&chosen, (device && members[comm.rank()] < 6).then(gpu), host_fold);
+        let rank = Rank {
+            comm: &chosen.fold_on_host(host_fold),
+            gpu: (device && members[comm.rank()] < 6).then(gpu),
+        };
         match dice.below(12) {
             0 => comm.barrier()?,
             1 => refusal(comm, members, &mut dice)?,
-            2 => shards(&mut rank, plan, &mut dice)?,
+            2 => shards(rank, plan, &mut dice)?,
             3 | 4 => {
                 let (group, inner) = subgroup(comm, members, &mut dice)?;
                 program(&group, &inner, plan, dice.fork(inner[0]), steps / 2)?;
@@ -130,7 +133,7 @@ fn program(comm: &Communicator, members: &[usize], plan: Plan, mut dice: Dice, s
                     wild_floats: algorithm == Some(Algorithm::Ordered),
                     ..Trial::new(collective, element, op, count)
                 };
-                assert_eq!(trial.wrong(&mut rank)?, 0, "{plan:?}, {trial:?}, ranks {members:?}");
+                assert_eq!(trial.wrong(rank)?, 0, "{plan:?}, {trial:?}, ranks {members:?}");
             }
         }
     }
@@ -216,7 +219,7 @@ fn shards(rank: &mut Rank, plan: Plan, dice: &mut Dice) -> Result<()> {
             $comm.all_gather_shards(items.map(|((&layout, shard), tensor)| (layout, &(*shard)$($whole)*, &mut (*tensor)$($whole)*)))?;
         }};
     }
-    if let Some((gpu, device)) = &mut rank.device {
+    if let Some((gpu, device)) = rank.device {
         let upload =
             |all: &[Vec<u8>]| all.iter().map(|values| gpu.upload(values)).collect::<Result<Vec<_>>>();
         let (mut buffers, mut shards) = (upload(&tensors)?, upload(&shards)?);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use ringfold::{
-    Algorithm, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout,
+    Algorithm, Communicator, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout,
     grow::{Alone, GrowOptions, Grower},
     oracle::{
         count_wrong,
@@ -23,23 +23,26 @@ use crate::{device::Tuned, info, output::say};
 
 const RANKS: usize = 3;
 
-/// One check: its row of the table, its name, and a way to count what it gets wrong.
-type Check<'a> = (String, String, Box<dyn Fn() -> Result<usize> + 'a>);
+/// A way to count what the adapter gets wrong.
+struct Check<'a> {
+    /// Its row of the table.
+    row: String,
+    name: String,
+    run: Box<dyn Fn() -> Result<usize> + 'a>,
+}
 
-fn on_ranks(
-    gpu: &Gpu,
-    algorithm: Algorithm,
-    host_fold: bool,
-    run: impl Fn(&mut Rank) -> Result<usize> + Sync,
-) -> Result<usize> {
+fn check<'a>(row: impl ToString, name: impl ToString, run: impl Fn() -> Result<usize> + 'a) -> Check<'a> {
+    Check { row: row.to_string(), name: name.to_string(), run: Box::new(run) }
+}
+
+fn on_ranks(run: impl Fn(&Communicator) -> Result<usize> + Sync) -> Result<usize> {
     // Small sizes, so that short messages still take several segments.
     let job = Job::new().segment_bytes(8192).short_bytes(1024).timeout(Duration::from_secs(60));
-    Ok(job
-        .run_threads(RANKS, |comm| {
-            run(&mut Rank::new(&comm.with_algorithm(algorithm), Some(gpu), host_fold))
-        })?
-        .iter()
-        .sum())
+    Ok(job.run_threads(RANKS, run)?.iter().sum())
+}
+
+fn collective(gpu: &Gpu, algorithm: Algorithm, trial: Trial) -> Result<usize> {
+    on_ranks(|comm| trial.wrong(Rank { comm: &comm.with_algorithm(algorithm), gpu: Some(gpu) }))
 }
 
 fn operator(gpu: &Gpu, element: ElementType, op: ReduceOp) -> Result<usize> {
@@ -50,46 +53,36 @@ fn operator(gpu: &Gpu, element: ElementType, op: ReduceOp) -> Result<usize> {
         wild_floats,
         ..Trial::new(collective, element, op, count)
     };
-    let ring = on_ranks(gpu, Algorithm::Ring, false, |rank| {
-        let long = Collective::REDUCING.map(|collective| trial(collective, long, false));
-        long.into_iter().chain([trial(Collective::AllReduce, 37, true)]).map(|trial| trial.wrong(rank)).sum()
-    })?;
-    let ordered = on_ranks(gpu, Algorithm::Ordered, false, |rank| {
-        Trial { margin: 0, ..trial(Collective::AllReduce, long, true) }.wrong(rank)
-    })?;
-    let halving = on_ranks(gpu, Algorithm::Halving, false, |rank| {
-        trial(Collective::AllReduce, long, false).wrong(rank)
-    })?;
-    Ok(ring
-        + halving
-        + ordered
-        + kernels::fold(gpu, element, op, long, [1, 1])?
-        + kernels::fold(gpu, element, op, 301, [2, 1])?)
+    let mut trials = Vec::from(Collective::REDUCING.map(|kind| (Algorithm::Ring, trial(kind, long, false))));
+    trials.extend([
+        (Algorithm::Ring, trial(Collective::AllReduce, 37, true)),
+        (Algorithm::Ordered, Trial { margin: 0, ..trial(Collective::AllReduce, long, true) }),
+        (Algorithm::Halving, trial(Collective::AllReduce, long, false)),
+    ]);
+    let folds = [kernels::fold(gpu, element, op, long, [1, 1]), kernels::fold(gpu, element, op, 301, [2, 1])];
+    trials.into_iter().map(|(algorithm, trial)| collective(gpu, algorithm, trial)).chain(folds).sum()
 }
 
-fn shards(rank: &mut Rank) -> Result<usize> {
-    let Some((gpu, device)) = &mut rank.device else { return Ok(1) };
+fn shards(gpu: &Gpu, comm: &Communicator) -> Result<usize> {
     let values: Vec<_> = (0..5003u32).map(|index| index as u8).collect();
     let layout = ShardLayout::new::<u8>(values.len(), RANKS)?;
     let (mut tensor, mut other, mut shard) =
         (gpu.upload(&values)?, gpu.upload(&values[..7])?, gpu.zeros(layout.shard_len())?);
-    device.all_reduce_fused([&mut other, &mut tensor], ReduceOp::Sum)?;
-    device.reduce_scatter_shards([(layout, &tensor, &mut shard)], ReduceOp::Sum)?;
-    device.all_gather_shards([(layout, &shard, &mut tensor)])?;
+    comm.all_reduce_fused([&mut other, &mut tensor], ReduceOp::Sum)?;
+    comm.reduce_scatter_shards([(layout, &tensor, &mut shard)], ReduceOp::Sum)?;
+    comm.all_gather_shards([(layout, &shard, &mut tensor)])?;
     let times =
         |factor: usize| values.iter().map(|value| value.wrapping_mul(factor as u8)).collect::<Vec<_>>();
     Ok(count_wrong(&other.to_vec()?, &times(RANKS)[..7])
         + count_wrong(&tensor.to_vec()?, &times(RANKS * RANKS)))
 }
 
-fn custom(rank: &mut Rank) -> Result<usize> {
-    let Some((gpu, device)) = &mut rank.device else { return Ok(1) };
+fn custom(gpu: &Gpu, comm: &Communicator) -> Result<usize> {
     let op = DeviceOp::wgsl(
         "fn combine(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return vec2(a.x + b.x, max(a.y, b.y)); }",
     )?;
-    let mut pairs =
-        gpu.upload(&(0..999).map(|index| [index, rank.comm.rank() as u32]).collect::<Vec<_>>())?;
-    device.all_reduce(&mut pairs, op)?;
+    let mut pairs = gpu.upload(&(0..999).map(|index| [index, comm.rank() as u32]).collect::<Vec<_>>())?;
+    comm.all_reduce(&mut pairs, op)?;
     Ok(count_wrong(
         &pairs.to_vec()?,
         &(0..999).map(|index| [index * RANKS as u32, RANKS as u32 - 1]).collect::<Vec<_>>(),
@@ -97,40 +90,28 @@ fn custom(rank: &mut Rank) -> Result<usize> {
 }
 
 fn checks(gpu: &Gpu) -> Vec<Check<'_>> {
-    let mut all: Vec<Check<'_>> = Vec::new();
+    let mut all = Vec::new();
     for &element in ElementType::ALL {
         let row = format!("{element} operators{}", if gpu.is_native(element) { "" } else { " (on words)" });
         for &op in ReduceOp::ALL.iter().filter(|op| op.supports(element)) {
-            all.push((row.clone(), op.to_string(), Box::new(move || operator(gpu, element, op))));
+            all.push(check(&row, op, move || operator(gpu, element, op)));
         }
     }
-    for collective in Collective::MOVING {
+    for kind in Collective::MOVING {
         for (&element, count) in ElementType::ALL.iter().flat_map(|element| [(element, 5), (element, 9001)]) {
-            let trial = Trial { root: 2, margin: 1, ..Trial::new(collective, element, ReduceOp::Sum, count) };
-            all.push((
-                collective.to_string(),
-                format!("{count} x {element}"),
-                Box::new(move || on_ranks(gpu, Algorithm::Ring, false, |rank| trial.wrong(rank))),
-            ));
+            let trial = Trial { root: 2, margin: 1, ..Trial::new(kind, element, ReduceOp::Sum, count) };
+            all.push(check(kind, format!("{count} x {element}"), move || {
+                collective(gpu, Algorithm::Ring, trial)
+            }));
         }
     }
-    let host_fold =
+    let sum =
         Trial { margin: 1, ..Trial::new(Collective::AllReduce, ElementType::U8, ReduceOp::Sum, 30_001) };
-    all.push((
-        "fold on the host".into(),
-        String::new(),
-        Box::new(move || on_ranks(gpu, Algorithm::Ring, true, |rank| host_fold.wrong(rank))),
-    ));
-    all.push((
-        "shards and fusion".into(),
-        String::new(),
-        Box::new(|| on_ranks(gpu, Algorithm::Ring, false, shards)),
-    ));
-    all.push((
-        "custom operator".into(),
-        String::new(),
-        Box::new(|| on_ranks(gpu, Algorithm::Ring, false, custom)),
-    ));
+    let on_host =
+        move |comm: &Communicator| sum.wrong(Rank { comm: &comm.fold_on_host(true), gpu: Some(gpu) });
+    all.push(check("fold on the host", "", move || on_ranks(on_host)));
+    all.push(check("shards and fusion", "", || on_ranks(|comm| shards(gpu, comm))));
+    all.push(check("custom operator", "", || on_ranks(|comm| custom(gpu, comm))));
 
     for (layout, bits) in Layout::ALL.into_iter().flat_map(|layout| [8, 16, 32].map(|bits| (layout, bits))) {
         let widths = if bits == 8 { [90, 1, 0, 100, 40] } else { [900, 1, 0, 1500, 40] };
@@ -140,14 +121,14 @@ fn checks(gpu: &Gpu) -> Vec<Check<'_>> {
             let run = move || {
                 kernels::partition(gpu, &scene(), &scene().upload(gpu, layout, bits)?, 13, stable, stable)
             };
-            all.push((row.into(), name.clone(), Box::new(run)));
+            all.push(check(row, &name, run));
         }
         let level = move || {
             let wrong =
                 kernels::level(gpu, &scene(), &scene().upload(gpu, layout, bits)?, 7, [0.1, 1.0, 1.0, 1e-6])?;
             first_wrong(["histograms", "split search", "subtraction", "leaves"], wrong)
         };
-        all.push(("histogram, search, leaves".into(), name, Box::new(level)));
+        all.push(check("histogram, search, leaves", name, level));
     }
     all.extend(training_checks(gpu));
     all
@@ -175,7 +156,7 @@ fn table_and_cuts() -> Result<(Table, Cuts)> {
 fn sample(gpu: &Gpu) -> Result<usize> {
     let (table, cuts) = table_and_cuts()?;
     let pairs: Vec<_> = table.pairs().into_iter().map(|pair| [pair[0], 1.0]).collect();
-    let grow = |comm: &ringfold::Communicator| {
+    let grow = |comm: &Communicator| {
         let own = table.rows * comm.rank().pow(2) / comm.size().pow(2)
             ..table.rows * (comm.rank() + 1).pow(2) / comm.size().pow(2);
         let matrix = BinMatrix::from_floats(gpu, &cuts, table.encode(own.clone(), Order::RowMajor).floats())?;
@@ -197,8 +178,7 @@ fn training_checks(gpu: &Gpu) -> Vec<Check<'_>> {
     };
     let best_first =
         Rules { best_first: true, max_depth: 0, max_leaves: 40, min_child_rows: 30, ..Rules::default() };
-    let mut all: Vec<Check<'_>> =
-        vec![("sampling on 1 and 3 ranks".into(), String::new(), Box::new(|| sample(gpu)))];
+    let mut all = vec![check("sampling on 1 and 3 ranks", "", || sample(gpu))];
     for (order, rules) in Order::ALL.into_iter().zip([Rules::default(), constrained, best_first]) {
         let binning = move || {
             let (table, cuts) = table_and_cuts()?;
@@ -207,7 +187,7 @@ fn training_checks(gpu: &Gpu) -> Vec<Check<'_>> {
                 + training::binning::<u16>(gpu, &table, &cuts, 301, order)?
                 + training::binning::<u32>(gpu, &table, &cuts, 301, order)?)
         };
-        all.push(("cuts and binning".into(), format!("{order:?}"), Box::new(binning)));
+        all.push(check("cuts and binning", format!("{order:?}"), binning));
         let forest = move || {
             let (table, cuts) = table_and_cuts()?;
             first_wrong(
@@ -215,7 +195,7 @@ fn training_checks(gpu: &Gpu) -> Vec<Check<'_>> {
                 training::forest(gpu, &table, &cuts, order, &rules, 1 << 20)?,
             )
         };
-        all.push(("growth and prediction".into(), format!("{order:?}"), Box::new(forest)));
+        all.push(check("growth and prediction", format!("{order:?}"), forest));
     }
     all
 }
@@ -227,14 +207,14 @@ pub fn run(gpu: &Gpu, tuned: &Tuned) -> Result<()> {
     let bar = ProgressBar::new(checks.len() as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").map_err(Error::other)?);
     let mut table: Vec<(&str, usize, Vec<String>)> = Vec::new();
-    for (row, name, check) in &checks {
+    for Check { row, name, run } in &checks {
         bar.set_message(format!("{row} {name}"));
         let index = table.iter().position(|known| known.0 == row).unwrap_or_else(|| {
             table.push((row, 0, Vec::new()));
             table.len() - 1
         });
         table[index].1 += 1;
-        match check() {
+        match run() {
             Ok(0) => {}
             Ok(wrong) => table[index].2.push(format!("{name}: {wrong} wrong")),
             Err(error) => table[index].2.push(format!("{name}: {error}")),

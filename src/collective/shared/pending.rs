@@ -19,7 +19,9 @@ pub(super) type Finish<B, T> = Box<dyn FnOnce(Result<Outcome>) -> Result<T, Fail
 /// The call moves whether or not anyone looks. [`wait`](Self::wait) for it, poll
 /// [`is_finished`](Self::is_finished), or `.await` it on any executor. If this is dropped or forgotten, the call
 /// still completes for the other ranks.
+#[derive(derive_more::Debug)]
 #[must_use = "the buffers and any error come back through `wait` or `.await`"]
+#[debug("Pending {{ is_finished: {} }}", self.is_finished())]
 pub struct Pending<B, T = B> {
     pub(super) _witness: Witness,
     /// The mutex only makes this `Sync`.
@@ -62,14 +64,10 @@ impl<B, T> Future for Pending<B, T> {
     }
 }
 
-impl<B, T> fmt::Debug for Pending<B, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pending").field("is_finished", &self.is_finished()).finish_non_exhaustive()
-    }
-}
-
 /// The error of a [`Pending`] call, with the buffers that it was given. `?` turns it into an [`Error`].
+#[derive(derive_more::Debug)]
 #[non_exhaustive]
+#[debug("Failed({error})")]
 pub struct Failed<B> {
     /// What went wrong.
     pub error: Error,
@@ -80,12 +78,6 @@ pub struct Failed<B> {
 impl<B> From<Failed<B>> for Error {
     fn from(failed: Failed<B>) -> Self {
         failed.error
-    }
-}
-
-impl<B> fmt::Debug for Failed<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Failed").field("error", &self.error).finish_non_exhaustive()
     }
 }
 

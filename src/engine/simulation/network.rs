@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Result,
-    transport::{Incoming, Outgoing, Sink, TaggedTransport, ZeroCopyMessage},
+    transport::{Incoming, Outgoing, Seat, Sink, TaggedTransport, ZeroCopyMessage},
 };
 
 /// The most ticks that a message or a task takes.
@@ -63,20 +63,12 @@ pub(super) struct Port {
 }
 
 impl TaggedTransport for Port {
-    fn rank(&self) -> usize {
-        self.rank
-    }
-
-    fn size(&self) -> usize {
-        self.network.ranks
-    }
-
-    fn local_rank(&self) -> usize {
-        self.rank
+    fn seat(&self) -> Seat {
+        Seat { rank: self.rank, size: self.network.ranks, local_rank: self.rank }
     }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {
-        let link = &mut self.network.links.borrow_mut()[self.rank * self.size() + to];
+        let link = &mut self.network.links.borrow_mut()[self.rank * self.network.ranks + to];
         if link.is_some() {
             return Ok(false);
         }
@@ -93,7 +85,7 @@ impl TaggedTransport for Port {
     }
 
     fn try_recv(&mut self, from: usize, sink: &mut dyn Sink) -> Result<bool> {
-        let (link, now) = (from * self.size() + self.rank, self.network.now.get());
+        let (link, now) = (from * self.network.ranks + self.rank, self.network.now.get());
         let arrived = self.network.links.borrow_mut()[link].take_if(|message| message.arrival <= now);
         let Some(Message { tag, body, .. }) = arrived else { return Ok(false) };
         match body {
@@ -108,7 +100,7 @@ impl TaggedTransport for Port {
     }
 
     fn unfinished(&mut self, to: usize) -> Result<usize> {
-        let link = &self.network.links.borrow()[self.rank * self.size() + to];
+        let link = &self.network.links.borrow()[self.rank * self.network.ranks + to];
         Ok(matches!(link, Some(Message { body: Body::ZeroCopy(_), .. })).into())
     }
 

@@ -15,7 +15,7 @@ use mpi::{ffi::MPI_Comm, raw::AsRaw, topology::SimpleCommunicator};
 use self::calls::{Comm, Envelope, POLL_INTERVAL, Request};
 pub(crate) use self::launch::prefers_mpi;
 use super::{
-    Incoming, MAX_MESSAGE_BYTES, Outgoing, Sink, TaggedTransport, WIRE_VERSION, brief,
+    Incoming, MAX_MESSAGE_BYTES, Outgoing, Seat, Sink, TaggedTransport, WIRE_VERSION, brief,
     launcher::{Environment, process_environment},
 };
 use crate::{Error, Result, error::check_limit};
@@ -68,8 +68,8 @@ impl MpiTransport {
         let own_local_rank = environment.own_local_rank();
         STARTED_HERE.fetch_or(calls::initialize()?, SeqCst);
         let mut world = Self::adopt(&SimpleCommunicator::world(), timeout, segment)?;
-        launch::check_world(environment, world.size())?;
-        if world.size() == 1 {
+        launch::check_world(environment, world.seat().size)?;
+        if world.seat().size == 1 {
             world.local_rank = own_local_rank?.unwrap_or(0);
         }
         Ok(world)
@@ -127,7 +127,7 @@ impl MpiTransport {
     /// The ranks other than this one.
     fn others(&self) -> impl Iterator<Item = usize> + use<> {
         let rank = self.rank;
-        (0..self.size()).filter(move |&peer| peer != rank)
+        (0..self.peers.len()).filter(move |&peer| peer != rank)
     }
 
     fn post_to_all(&mut self, kind: c_int, message: &[u8]) -> Result<()> {
@@ -222,16 +222,8 @@ impl MpiTransport {
 }
 
 impl TaggedTransport for MpiTransport {
-    fn rank(&self) -> usize {
-        self.rank
-    }
-
-    fn size(&self) -> usize {
-        self.peers.len()
-    }
-
-    fn local_rank(&self) -> usize {
-        self.local_rank
+    fn seat(&self) -> Seat {
+        Seat { rank: self.rank, size: self.peers.len(), local_rank: self.local_rank }
     }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {

@@ -11,7 +11,7 @@ mod pairing;
 use std::{collections::BTreeMap, task::Waker, time::Duration};
 
 use self::{link::SharedLink, pairing::Pairing};
-use super::{Outgoing, Sink, TaggedTransport};
+use super::{Outgoing, Seat, Sink, TaggedTransport};
 use crate::Result;
 
 /// The most shared memory that a rank claims for long messages, to all its peers together.
@@ -34,7 +34,7 @@ pub(crate) struct SharedMemory<T> {
 impl<T: TaggedTransport> SharedMemory<T> {
     pub(crate) fn new(network: T, is_on: bool) -> Self {
         let machine = is_on.then(file::machine).transpose().unwrap_or_else(|error| {
-            log::info!("rank {} has no shared memory: {error}", network.rank());
+            log::info!("rank {} has no shared memory: {error}", network.seat().rank);
             None
         });
         Self { network, machine: machine.unwrap_or_default(), routes: BTreeMap::new(), budget: BUDGET_BYTES }
@@ -46,7 +46,7 @@ impl<T: TaggedTransport> SharedMemory<T> {
         if let Route::Pairing(pairing) = route
             && let Some(outcome) = pairing.advance(&mut self.network, peer, &self.machine)?
         {
-            let rank = self.network.rank();
+            let rank = self.network.seat().rank;
             *route = match outcome {
                 Ok(channel) => {
                     log::info!("rank {rank} reaches rank {peer} through shared memory");
@@ -72,16 +72,8 @@ fn shared(routes: &mut BTreeMap<usize, Route>) -> impl Iterator<Item = &mut Shar
 }
 
 impl<T: TaggedTransport> TaggedTransport for SharedMemory<T> {
-    fn rank(&self) -> usize {
-        self.network.rank()
-    }
-
-    fn size(&self) -> usize {
-        self.network.size()
-    }
-
-    fn local_rank(&self) -> usize {
-        self.network.local_rank()
+    fn seat(&self) -> Seat {
+        self.network.seat()
     }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {

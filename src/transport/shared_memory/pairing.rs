@@ -51,7 +51,7 @@ impl Pairing {
             }
             let (next, reply) = match std::mem::take(self) {
                 Self::Unstarted => (Self::Introduced, Some(machine.into())),
-                Self::Introduced => Self::compare(machine, &heard.bytes, network.rank() < peer),
+                Self::Introduced => Self::compare(machine, &heard.bytes, network.seat().rank < peer),
                 Self::AwaitingOffer => Self::answer(&heard.bytes),
                 Self::Offered(_file, channel) if heard.bytes == [1] => (Self::Decided(Ok(channel)), None),
                 Self::Offered(..) => (Self::Decided(failed("the peer cannot map this rank's memory")), None),

@@ -37,7 +37,7 @@ use self::{
     socket::{is_out_of_descriptors, socket_error, watch},
     watcher::{Post, Watcher},
 };
-use super::{Outgoing, Sink, TaggedTransport};
+use super::{Outgoing, Seat, Sink, TaggedTransport};
 use crate::{Error, Result};
 
 /// How long to wait for news of why a connection broke, before blaming the rank at its other end.
@@ -163,9 +163,9 @@ impl TcpTransport {
 
     /// A connection also closes when its rank gives up because of another, who is the one to name.
     fn explain(&mut self, peer: usize, error: &io::Error) -> Error {
-        let (rank, address, started) = (self.rank(), self.addresses[peer], Instant::now());
+        let (rank, address, started) = (self.own.hello.rank, self.addresses[peer], Instant::now());
         if is_out_of_descriptors(error) {
-            return socket_error(rank, self.size(), error);
+            return socket_error(rank, self.own.hello.size, error);
         }
         while let Some(left) = CAUSE_TIMEOUT.checked_sub(started.elapsed()) {
             let news = self.watcher.news();
@@ -206,16 +206,8 @@ impl Wake for Interrupt {
 }
 
 impl TaggedTransport for TcpTransport {
-    fn rank(&self) -> usize {
-        self.own.hello.rank
-    }
-
-    fn size(&self) -> usize {
-        self.own.hello.size
-    }
-
-    fn local_rank(&self) -> usize {
-        self.local_rank
+    fn seat(&self) -> Seat {
+        Seat { rank: self.own.hello.rank, size: self.own.hello.size, local_rank: self.local_rank }
     }
 
     fn try_send(&mut self, to: usize, tag: u64, message: &mut dyn Outgoing) -> Result<bool> {

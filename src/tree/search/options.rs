@@ -6,16 +6,27 @@ use crate::{Error, Result, tree::kernels::Rule};
 pub(crate) const LEAST_GAIN: f32 = 1e-6;
 
 /// The regularisation of a [`SplitSearch`](super::SplitSearch). The defaults give XGBoost's default behaviour.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, derive_setters::Setters)]
 #[must_use]
 pub struct SplitOptions {
+    /// Sets how far gradient sums shrink towards zero: XGBoost's `alpha`. The default is 0.
     l1: f32,
+    /// Sets what is added to hessian sums: XGBoost's `lambda`. The default is 1.
     pub(crate) l2: f32,
+    /// Sets the least hessian sum of a child. The default is 1.
     pub(crate) min_child_weight: f32,
+    /// Sets the gain that a split must reach: XGBoost's `gamma`. The default is 0. As there, a gain must also be over 1e-6.
     min_gain: f32,
+    /// Sets the greatest magnitude of a weight, before any learning rate. The default, 0, sets no limit.
     max_delta_step: f32,
+    /// Sets the least number of rows in a child: LightGBM's `min_data_in_leaf`. The default is 0. Over 1, the
+    /// search needs [counts](super::SearchExtras::counts), which double the work of the histograms.
     min_child_rows: u64,
+    /// A feature with fewer categories than this splits one of them from the rest: XGBoost's
+    /// `max_cat_to_onehot`. Other features sort theirs by weight. The default is 4.
     pub(super) max_one_hot: u32,
+    /// A split of sorted categories sends fewer than this many right: XGBoost's `max_cat_threshold`. So 1
+    /// allows no such split. The default is 64.
     pub(super) max_category_set: u32,
 }
 
@@ -35,49 +46,6 @@ impl Default for SplitOptions {
 }
 
 impl SplitOptions {
-    /// Sets how far gradient sums shrink towards zero: XGBoost's `alpha`. The default is 0.
-    pub fn l1(self, l1: f32) -> Self {
-        Self { l1, ..self }
-    }
-
-    /// Sets what is added to hessian sums: XGBoost's `lambda`. The default is 1.
-    pub fn l2(self, l2: f32) -> Self {
-        Self { l2, ..self }
-    }
-
-    /// Sets the least hessian sum of a child. The default is 1.
-    pub fn min_child_weight(self, min_child_weight: f32) -> Self {
-        Self { min_child_weight, ..self }
-    }
-
-    /// Sets the gain that a split must reach: XGBoost's `gamma`. The default is 0. As there, a gain must also be over 1e-6.
-    pub fn min_gain(self, min_gain: f32) -> Self {
-        Self { min_gain, ..self }
-    }
-
-    /// Sets the greatest magnitude of a weight, before any learning rate. The default, 0, sets no limit.
-    pub fn max_delta_step(self, max_delta_step: f32) -> Self {
-        Self { max_delta_step, ..self }
-    }
-
-    /// Sets the least number of rows in a child: LightGBM's `min_data_in_leaf`. The default is 0. Over 1, the
-    /// search needs [counts](super::SearchExtras::counts), which double the work of the histograms.
-    pub fn min_child_rows(self, min_child_rows: u64) -> Self {
-        Self { min_child_rows, ..self }
-    }
-
-    /// A feature with fewer categories than this splits one of them from the rest: XGBoost's
-    /// `max_cat_to_onehot`. Other features sort theirs by weight. The default is 4.
-    pub fn max_one_hot(self, max_one_hot: u32) -> Self {
-        Self { max_one_hot, ..self }
-    }
-
-    /// A split of sorted categories sends fewer than this many right: XGBoost's `max_cat_threshold`. So 1
-    /// allows no such split. The default is 64.
-    pub fn max_category_set(self, max_category_set: u32) -> Self {
-        Self { max_category_set, ..self }
-    }
-
     /// A child has a positive hessian, and so at least one row.
     pub(crate) fn needs_counts(self) -> bool {
         self.min_child_rows > 1

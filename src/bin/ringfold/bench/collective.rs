@@ -174,7 +174,7 @@ impl Options {
             Order::Halving => comm.with_algorithm(Algorithm::Halving),
             Order::Auto => comm.clone(),
         };
-        let mut rank = Rank::new(&chosen, gpu.as_ref(), self.fold == Fold::Host);
+        let rank = Rank { comm: &chosen.fold_on_host(self.fold == Fold::Host), gpu: gpu.as_ref() };
         let (ranks, fold) = (comm.size(), name(if gpu.is_some() { self.fold } else { Fold::Host }));
         let (transport, memory) = (name(transport), name(self.memory));
         if let Some(Results { report, title, .. }) = &mut results {
@@ -193,10 +193,10 @@ impl Options {
                 let count = size / element.size() / parts(collective, ranks);
                 let bytes = count * element.size() * parts(collective, ranks);
                 let trial = Trial { root, ..Trial::new(collective, element, op, count) };
-                let main = self.measure(&mut rank, trial, bytes)?;
+                let main = self.measure(rank, trial, bytes)?;
                 let into = Trial { collective: Collective::AllReduceInto, ..trial };
                 let into = (collective == Collective::AllReduce)
-                    .then(|| self.measure(&mut rank, into, bytes))
+                    .then(|| self.measure(rank, into, bytes))
                     .transpose()?;
                 let Some(Results { report, plot, .. }) = &mut results else { continue };
 
@@ -225,9 +225,9 @@ impl Options {
         Ok(())
     }
 
-    fn measure(&self, rank: &mut Rank, trial: Trial, bytes: usize) -> Result<Figures> {
-        let (repeats, comm) = (&self.sweep.repeats, rank.comm.clone());
-        let gpu = rank.device.as_ref().map(|device| &device.0);
+    fn measure(&self, rank: Rank<'_>, trial: Trial, bytes: usize) -> Result<Figures> {
+        let Rank { comm, gpu } = rank;
+        let repeats = &self.sweep.repeats;
         gpu.map_or(Ok(()), |gpu| room::check_buffer(gpu, bytes))?;
         // The last rank of a machine counts all of them, before any allocates.
         let arrays = if trial.collective.is_in_place() { 1 } else { 2 };
