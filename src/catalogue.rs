@@ -12,11 +12,12 @@ pub(crate) const SAMPLE_OPERATOR: &str = "fn combine(a: u32, b: u32) -> u32 { re
 
 const BOTH: [(bool, bool); 4] = [(false, false), (false, true), (true, false), (true, true)];
 
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Entry {
+/// A variant, and what the host gives it.
+#[derive(Debug)]
+pub struct Entry {
+    /// The kernel, with its flags and constants.
     pub variant: Variant,
     /// The path and the offset of each word of the parameters, as the host has them.
-    #[cfg(test)]
     pub params: Vec<(String, usize)>,
 }
 
@@ -26,11 +27,7 @@ struct List(Vec<Entry>);
 impl List {
     fn add<P: Params>(&mut self, kernel: Kernel<P>) {
         if self.0.iter().all(|known| known.variant != kernel.variant) {
-            self.0.push(Entry {
-                variant: kernel.variant,
-                #[cfg(test)]
-                params: P::words("", 0),
-            });
+            self.0.push(Entry { variant: kernel.variant, params: P::words("", 0) });
         }
     }
 }

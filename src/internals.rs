@@ -4,14 +4,19 @@
 
 #![allow(missing_docs, reason = "not API")]
 
-pub use crate::gpu::tuning::Setting;
 use crate::{
     Error, Gpu, GpuBuilder, Result, catalogue,
-    gpu::{
-        instance, resolver,
-        sources::{ENTRY_POINTS, MODULES},
-    },
+    gpu::{Tuning, instance, resolver},
     transport::launcher::{Environment, process_environment},
+};
+pub use crate::{
+    catalogue::Entry,
+    gpu::{
+        kernel::Variant,
+        resolver::active_lines,
+        sources::{ENTRY_POINTS, File, MODULES},
+        tuning::Setting,
+    },
 };
 
 #[derive(Debug)]
@@ -73,6 +78,16 @@ pub fn guard<R>(gpu: &Gpu, work: impl FnOnce() -> R) -> Result<R> {
     gpu.guard(|| Ok(work()))
 }
 
+/// The variants that such a device can need.
+pub fn variants(
+    class: crate::AdapterClass,
+    info: &wgpu::AdapterInfo,
+    features: wgpu::Features,
+    limits: &wgpu::Limits,
+) -> Vec<Entry> {
+    catalogue::entries(&Tuning::new(class, info, features, limits))
+}
+
 /// The names of the variants that `gpu` can need.
 pub fn kernel_names(gpu: &Gpu) -> Vec<String> {
     catalogue::entries(gpu.tuning()).iter().map(|entry| entry.variant.to_string()).collect()
@@ -84,7 +99,7 @@ pub fn time_compilation(
     start: &str,
     mut report: impl FnMut(&str, std::time::Duration) -> Result<()>,
 ) -> Result<()> {
-    for catalogue::Entry { variant, .. } in catalogue::entries(gpu.tuning()) {
+    for Entry { variant, .. } in catalogue::entries(gpu.tuning()) {
         let (name, started) = (variant.to_string(), std::time::Instant::now());
         if name.to_lowercase().starts_with(start) {
             gpu.run_on_zeros(&variant)?;

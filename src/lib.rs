@@ -3,7 +3,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("ringfold's wire format and its shaders are little-endian");
 
-#[cfg(any(test, feature = "internals"))]
+#[cfg(feature = "internals")]
 mod catalogue;
 mod collective;
 mod element;
@@ -23,13 +23,7 @@ mod op;
 pub mod oracle;
 mod reduce;
 mod schedule;
-#[cfg(test)]
-mod sharing_tests;
-#[cfg(test)]
-mod source_tests;
 mod sync;
-#[cfg(test)]
-mod translation_tests;
 mod transport;
 pub mod tree;
 #[cfg(test)]

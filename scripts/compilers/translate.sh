@@ -7,6 +7,6 @@ shaders=target/shaders
 translate_shaders() {
     rm -rf "$shaders"
     mkdir -p "$shaders"
-    RINGFOLD_TEST_SHADER_FOLDER="$shaders" cargo test --locked --quiet "$@" --lib -- --ignored write_every_variant >&2
+    RINGFOLD_TEST_SHADER_FOLDER="$shaders" cargo test --locked --quiet "$@" --test suite -- --ignored write_every_variant >&2
     [ -s "$shaders/names.tsv" ]
 }

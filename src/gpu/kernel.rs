@@ -8,16 +8,19 @@ use super::resolver::{self, Define, Source};
 use crate::Result;
 
 /// What one pipeline is compiled from. It prints as the name that `ringfold kernel` takes.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Variant {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
     /// A caller's WGSL.
     pub custom: Option<Arc<str>>,
+    /// A file of `shaders/`.
     pub entry_point: &'static str,
+    /// Its flags and constants.
     pub defines: Vec<Define<'static>>,
 }
 
 impl Variant {
-    pub(crate) fn source(&self) -> Result<Source> {
+    /// Its WGSL.
+    pub fn source(&self) -> Result<Source> {
         resolver::assemble(self.custom.as_deref().unwrap_or(""), self.entry_point, &self.defines)
     }
 }
@@ -63,7 +66,7 @@ impl<P> Kernel<P> {
 /// A kernel's parameters, or a member of them. Declare one with [`params`].
 pub(crate) trait Params: Pod {
     /// The path and the offset of each word, for the test that compares them with the shader's.
-    #[cfg(test)]
+    #[cfg(feature = "internals")]
     fn words(path: &str, offset: usize) -> Vec<(String, usize)> {
         vec![(path.into(), offset)]
     }
@@ -72,7 +75,7 @@ pub(crate) trait Params: Pod {
 impl Params for u32 {}
 
 impl Params for () {
-    #[cfg(test)]
+    #[cfg(feature = "internals")]
     fn words(_: &str, _: usize) -> Vec<(String, usize)> {
         Vec::new()
     }
@@ -87,7 +90,7 @@ macro_rules! params {
         pub(crate) struct $name { $(pub $field: $type),* }
 
         impl $crate::gpu::Params for $name {
-            #[cfg(test)]
+            #[cfg(feature = "internals")]
             fn words(path: &str, offset: usize) -> Vec<(String, usize)> {
                 [$(<$type as $crate::gpu::Params>::words(
                     &format!("{path}.{}", stringify!($field)),

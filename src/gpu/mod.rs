@@ -10,7 +10,7 @@ mod download;
 mod faults;
 mod grid;
 pub(crate) mod instance;
-mod kernel;
+pub(crate) mod kernel;
 mod ledger;
 mod mapping;
 mod open;
@@ -36,7 +36,7 @@ mod view;
 pub use array::{ArrayView, Dynamic};
 pub use buffer::DeviceBuffer;
 pub(crate) use commands::Commands;
-#[cfg(any(test, feature = "internals"))]
+#[cfg(feature = "internals")]
 pub(crate) use commands::stamp;
 pub use device::{Gpu, GpuStats};
 pub(crate) use grid::Grid;

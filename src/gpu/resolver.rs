@@ -12,8 +12,8 @@ use crate::{Error, Result, fault};
 /// A flag, or a constant with its value. Conditions test both, and a constant also becomes a `const`.
 pub(crate) type Define<'a> = (&'a str, Option<u32>);
 
-#[derive(Default)]
-pub(crate) struct Source {
+#[derive(Debug, Default)]
+pub struct Source {
     pub text: String,
     /// For each line of `text`, its file and its line there. Generated lines have none.
     pub origins: Vec<Option<(&'static File, usize)>>,
@@ -77,7 +77,7 @@ enum Branch {
 }
 
 /// The lines that the conditions leave, with their numbers.
-pub(crate) fn active_lines(file: &File, defines: &[Define<'_>]) -> Result<Vec<(usize, &'static str)>> {
+pub fn active_lines(file: &File, defines: &[Define<'_>]) -> Result<Vec<(usize, &'static str)>> {
     let (mut lines, mut open) = (Vec::new(), Vec::new());
     for (number, line) in (1..).zip(file.text.lines()) {
         let (word, condition) = line.split_once(' ').unwrap_or((line, ""));

@@ -1,7 +1,9 @@
 //! The files of `shaders/`.
 
+#![allow(missing_docs, reason = "not API")]
+
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct File {
+pub struct File {
     pub name: &'static str,
     pub path: &'static str,
     pub text: &'static str,
@@ -18,7 +20,7 @@ macro_rules! files {
 }
 
 /// One for each kernel.
-pub(crate) const ENTRY_POINTS: &[File] = files! { "shaders/":
+pub const ENTRY_POINTS: &[File] = files! { "shaders/":
     bin check_columns fold_bytes fold_custom fold_vectors histogram_slices histogram_windows leaves
     measure merge_slices partition_threads partition_workgroup plan predict_bins predict_floats probe
     reset_rows sample_rows search search_categories search_parts search_presum stable_count stamp
@@ -26,7 +28,7 @@ pub(crate) const ENTRY_POINTS: &[File] = files! { "shaders/":
 };
 
 /// What `#import` names.
-pub(crate) const MODULES: &[File] = files! { "shaders/shared/":
+pub const MODULES: &[File] = files! { "shaders/shared/":
     claim column_quads decide election estimate f32 f64 f64_lanes faults fixed_point float_lanes floats
     gain grid histogram_entries integer_lanes lighter node_rules operator overlaps page pairs records
     row_quads scale scan scatter score search_params sort stable sums tally tiles u64 u64_native walk

@@ -67,6 +67,7 @@ mod scaling;
 mod scenes;
 mod search;
 mod shader_bench;
+mod shaders;
 mod shared;
 #[cfg(target_os = "linux")]
 mod shared_memory;

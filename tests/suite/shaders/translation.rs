@@ -9,13 +9,13 @@ use naga::{
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::Capabilities,
 };
-use wgpu::{AdapterInfo, Backend, DeviceType, Features, Limits};
-
-use crate::{
-    AdapterClass,
-    catalogue::{self, Entry},
-    gpu::{Tuning, Variant},
+use ringfold::{
+    AdapterClass, bytemuck,
+    internals::{self, Entry, Variant},
+    wgpu::{AdapterInfo, Backend, DeviceType, Features, Limits},
 };
+
+use super::validate;
 
 /// What a variant may use, judged by its flags alone.
 fn capabilities(variant: &Variant) -> Capabilities {
@@ -34,9 +34,7 @@ fn capabilities(variant: &Variant) -> Capabilities {
 /// The variant in each language that can express it, by file extension.
 fn translate(variant: &Variant) -> Vec<(&'static str, Vec<u8>)> {
     let source = variant.source().unwrap();
-    let module = source.parse().unwrap_or_else(|error| panic!("{variant}: {error}"));
-    let info =
-        source.validate(&module, capabilities(variant)).unwrap_or_else(|error| panic!("{variant}: {error}"));
+    let (module, info) = validate(&variant.to_string(), &source.text, capabilities(variant));
     let storage = module
         .global_variables
         .iter()
@@ -119,7 +117,7 @@ fn variants_for(device_types: &[DeviceType]) -> Vec<Entry> {
         let infos = device_types
             .iter()
             .map(|&kind| AdapterInfo { vendor, ..AdapterInfo::new(kind, Backend::Vulkan) });
-        infos.flat_map(|info| catalogue::entries(&Tuning::new(class, &info, features, limits))).collect()
+        infos.flat_map(|info| internals::variants(class, &info, features, limits)).collect()
     };
     let mut all = Vec::new();
     for class in [AdapterClass::Software, AdapterClass::Hardware] {
@@ -138,7 +136,7 @@ fn variants_for(device_types: &[DeviceType]) -> Vec<Entry> {
     all
 }
 
-pub(crate) fn every_variant() -> Vec<Entry> {
+pub fn every_variant() -> Vec<Entry> {
     variants_for(&[DeviceType::DiscreteGpu, DeviceType::Cpu])
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use naga::{AddressSpace, Block, Expression, Function, Handle, Module, Statement, valid::ModuleInfo};
 
-use crate::{gpu::resolver::Source, translation_tests::every_variant};
+use super::{translation::every_variant, validate};
 
 /// In these kernels and buffers, a thread reads only what no other writes.
 const OWN_ELEMENTS: [(&str, &str); 2] = [("plan", "work"), ("stable_sum", "block_lefts")];
@@ -68,16 +68,16 @@ fn global_of(function: &Function, pointer: Handle<Expression>) -> Option<Handle<
     }
 }
 
-fn check(source: &Source) -> BTreeSet<String> {
-    let module = source.parse().unwrap();
-    plainly_shared(&module, &source.validate(&module, naga::valid::Capabilities::all()).unwrap())
+fn check(name: &str, text: &str) -> BTreeSet<String> {
+    let (module, info) = validate(name, text, naga::valid::Capabilities::all());
+    plainly_shared(&module, &info)
 }
 
 #[test]
 fn threads_share_only_atomics() {
     let mut found = BTreeSet::new();
     for entry in every_variant() {
-        let names = check(&entry.variant.source().unwrap());
+        let names = check(&entry.variant.to_string(), &entry.variant.source().unwrap().text);
         found.extend(names.into_iter().map(|name| (entry.variant.entry_point, name)));
     }
     assert_eq!(found, BTreeSet::from(OWN_ELEMENTS.map(|(kernel, name)| (kernel, name.into()))));
@@ -95,6 +95,5 @@ fn plain_sharing_is_found() {
             storageBarrier();
             output[local] = items[local].x + atomicLoad(&counts[1u - local]) + workgroupUniformLoad(&flag);
         }";
-    let source = Source { text: text.into(), ..Source::default() };
-    assert_eq!(Vec::from_iter(check(&source)), ["flag", "items"]);
+    assert_eq!(Vec::from_iter(check("the sample", text)), ["flag", "items"]);
 }

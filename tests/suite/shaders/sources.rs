@@ -2,14 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::{
-    gpu::{
-        Variant,
-        resolver::active_lines,
-        sources::{ENTRY_POINTS, File, MODULES},
-    },
-    translation_tests::every_variant,
-};
+use ringfold::internals::{ENTRY_POINTS, File, MODULES, Variant, active_lines};
+
+use super::translation::every_variant;
 
 fn words_of(
     module: &naga::Module,
@@ -35,7 +30,7 @@ fn words_of(
 fn parameters_have_the_shaders_fields_and_offsets() {
     let mut seen = HashSet::new();
     for entry in every_variant().iter().filter(|entry| seen.insert(entry.variant.entry_point)) {
-        let module = entry.variant.source().unwrap().parse().unwrap();
+        let module = naga::front::wgsl::parse_str(&entry.variant.source().unwrap().text).unwrap();
         let params = module.global_variables.iter().map(|(_, global)| global).find(|global| {
             global.space == naga::AddressSpace::Uniform
                 && global.binding.is_some_and(|place| place.binding == 0)
