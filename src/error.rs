@@ -4,6 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{ElementType, ReduceOp, element::Item};
 
+/// Returns [`Error::InvalidArgument`], with a message as `format!` takes it.
+macro_rules! bail {
+    ($($message:tt)*) => { return Err($crate::Error::invalid(format!($($message)*))) };
+}
+
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -127,7 +127,7 @@ pub fn kernel_source(name: &str) -> Result<String> {
         .iter()
         .find(|(name, _)| !ENTRY_POINTS.iter().chain(MODULES).any(|file| is_word(file.text, name)))
     {
-        return Err(Error::invalid(format!("no shader has the flag or constant {name}")));
+        bail!("no shader has the flag or constant {name}");
     }
     let sample = crate::reduce::kernels::custom(catalogue::SAMPLE_OPERATOR, "u32").variant;
     let preamble = sample.custom.as_deref().filter(|_| sample.entry_point == entry_point);

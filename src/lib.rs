@@ -3,12 +3,14 @@
 #[cfg(target_endian = "big")]
 compile_error!("ringfold's wire format and its shaders are little-endian");
 
+#[macro_use]
+mod error;
+
 #[cfg(feature = "internals")]
 mod catalogue;
 mod collective;
 mod element;
 mod engine;
-mod error;
 mod fault;
 mod gpu;
 pub mod grow;

@@ -246,7 +246,7 @@ impl Job {
             MAX_EAGER_BYTES as u64,
         )?;
         if segment_bytes == Some(0) || timeout == Some(Duration::ZERO) {
-            return Err(Error::invalid("the segment size and the timeout must be above 0"));
+            bail!("the segment size and the timeout must be above 0");
         }
         let timeout = timeout
             .map_or_else(|| Environment(&process_environment).timeout(), |timeout| Ok(Some(timeout)))?;
@@ -258,7 +258,7 @@ impl Job {
 fn check_rank(rank: usize, size: usize) -> Result<()> {
     check_limit("the number of ranks", size as u64, MAX_RANKS as u64)?;
     if rank >= size {
-        return Err(Error::invalid(format!("a job of {size} ranks has no rank {rank}")));
+        bail!("a job of {size} ranks has no rank {rank}");
     }
     Ok(())
 }

@@ -72,7 +72,7 @@ impl Call {
         let (collective, root, ranks, size) =
             (request.collective(), request.root(), group.size(), given.item.size());
         if size == 0 {
-            return Err(Error::invalid("elements need a size"));
+            bail!("elements need a size");
         }
         if root >= ranks {
             return Err(Error::RootOutOfRange { root, ranks });
@@ -199,9 +199,7 @@ fn check_root_has(what: &str, tensors: &[usize], request: &Request, group: &Grou
 /// The length of each rank's part.
 fn check_parts(what: &str, len: usize, ranks: usize) -> Result<usize> {
     if !len.is_multiple_of(ranks) {
-        return Err(Error::invalid(format!(
-            "{what} has {len} elements, which {ranks} ranks cannot share equally"
-        )));
+        bail!("{what} has {len} elements, which {ranks} ranks cannot share equally");
     }
     Ok(len / ranks)
 }
@@ -230,10 +228,7 @@ fn sharded(
 ) -> Result<(Layout, Vec<usize>)> {
     for (layout, (&tensor, &shard)) in layouts.iter().zip(tensors.iter().zip(shards)) {
         if layout.ranks() != ranks {
-            return Err(Error::invalid(format!(
-                "the shard layout is for {} ranks, and the group has {ranks}",
-                layout.ranks()
-            )));
+            bail!("the shard layout is for {} ranks, and the group has {ranks}", layout.ranks());
         }
         check_len("a sharded tensor", tensor, layout.tensor_len())?;
         check_len("a shard", shard, layout.shard_len())?;

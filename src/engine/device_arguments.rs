@@ -17,7 +17,7 @@ use super::{
     staged_host_fold::StagedHostFold,
 };
 use crate::{
-    DeviceBuffer, DeviceOp, Dynamic, Error, Gpu, Result, View, ViewMut,
+    DeviceBuffer, DeviceOp, Dynamic, Gpu, Result, View, ViewMut,
     element::Item,
     error::check_same_item,
     gpu::{Span, check_disjoint},
@@ -125,10 +125,10 @@ impl Arguments for DeviceArguments<'_> {
 
         let mut inputs = views().take(if sources.is_empty() { targets.len() } else { sources.len() });
         if request.collective().reduces() && group.size() > 1 && inputs.any(|view| view.has_local_units()) {
-            return Err(Error::invalid(
+            bail!(
                 "these histograms are in this rank's own units, so their sum would mean nothing; call `share_scale` in \
-                 place of `record_local_scale`",
-            ));
+                 place of `record_local_scale`"
+            );
         }
 
         let mut written = BufferUsages::COPY_DST;

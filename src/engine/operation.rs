@@ -94,7 +94,7 @@ impl<'a> Invocation<'a> {
 
 fn check_peer(group: &Group, peer: usize) -> Result<()> {
     if peer >= group.size() {
-        return Err(Error::invalid(format!("rank {peer} is not among {} ranks", group.size())));
+        bail!("rank {peer} is not among {} ranks", group.size());
     }
     Ok(())
 }

@@ -136,9 +136,7 @@ fn check_algorithm(context: &Context, call: &Call) -> Result<()> {
         && call.collective == Collective::AllReduce
         && !call.can_reread_target
     {
-        return Err(Error::invalid(
-            "halving keeps partial results in the destination, which needs the usage COPY_SRC",
-        ));
+        bail!("halving keeps partial results in the destination, which needs the usage COPY_SRC");
     }
     Ok(())
 }

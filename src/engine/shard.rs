@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use crate::{
-    Error, Result, View, ViewMut,
+    Result, View, ViewMut,
     element::{Item, lcm},
     error::{check_len, check_limit},
     gpu::check_disjoint,
@@ -43,9 +43,7 @@ impl ShardLayout {
     /// length overflows.
     pub fn with_grain(len: usize, ranks: usize, grain: usize) -> Result<Self> {
         if ranks == 0 || grain == 0 {
-            return Err(Error::invalid(format!(
-                "a shard layout needs ranks and a grain above 0, not {ranks} and {grain}"
-            )));
+            bail!("a shard layout needs ranks and a grain above 0, not {ranks} and {grain}");
         }
         let padded = len.div_ceil(ranks).div_ceil(grain).saturating_mul(grain).saturating_mul(ranks);
         check_limit("the padded length of a sharded tensor", padded as u64, isize::MAX as u64)?;
@@ -61,10 +59,7 @@ impl ShardLayout {
     pub fn link(self, other: Self) -> Result<Self> {
         check_len("a linked tensor", other.len, self.len)?;
         if self.ranks != other.ranks {
-            return Err(Error::invalid(format!(
-                "linked tensors are spread over {} and {} ranks",
-                self.ranks, other.ranks
-            )));
+            bail!("linked tensors are spread over {} and {} ranks", self.ranks, other.ranks);
         }
         Self::with_grain(self.len, self.ranks, lcm(self.grain, other.grain))
     }

@@ -110,9 +110,7 @@ fn check_bindings(gpu: &Gpu, pipeline: &Pipeline, spans: &[Span<'_>]) -> Result<
     };
     if with_access(true).any(|(_, written)| with_access(false).any(|(_, read)| read.buffer == written.buffer))
     {
-        return Err(Error::invalid(
-            "a kernel's input and its output are in one wgpu buffer; give each its own",
-        ));
+        bail!("a kernel's input and its output are in one wgpu buffer; give each its own");
     }
     Ok(())
 }

@@ -97,7 +97,7 @@ macro_rules! table {
                     $(stringify!($name) => self.$name = choose(name, value, $allowed)?,)*
                     _ => {
                         let names = [$(stringify!($name)),*].join(", ");
-                        return Err(Error::invalid(format!("there is no setting {name:?}; there are {names}")));
+                        bail!("there is no setting {name:?}; there are {names}");
                     }
                 }
                 Ok(())

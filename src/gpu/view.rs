@@ -126,9 +126,7 @@ impl<'a, T: 'static> View<'a, T> {
     /// Elements pair up by memory order, which is right only if both arrays have the same one.
     pub(crate) fn check_same_order(&self, other: View<'_, T>) -> Result<()> {
         if self.is_column_major() != other.is_column_major() {
-            return Err(Error::invalid(
-                "one of the source and the destination is row-major, and the other column-major",
-            ));
+            bail!("one of the source and the destination is row-major, and the other column-major");
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, ops::Index};
 
 use super::{GrowOptions, GrowPolicy, keys::subkey, options::MAX_LEAVES};
 use crate::{
-    Error, Result,
+    Result,
     tree::{BinMatrix, Branch, Condition, Node, NodeRange, Split, Tree},
 };
 
@@ -199,10 +199,7 @@ impl<'a> Draft<'a> {
         let finish = |node: usize| {
             let (own, rate) = (&self[node], self.options.learning_rate);
             if !(own.weight * rate).is_finite() {
-                return Err(Error::invalid(format!(
-                    "the weight {} times the learning rate {rate} overflows f32",
-                    own.weight
-                )));
+                bail!("the weight {} times the learning rate {rate} overflows f32", own.weight);
             }
             let branch = left_numbers[node].map(|left| Branch {
                 feature: own.split.feature,

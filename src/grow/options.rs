@@ -111,15 +111,13 @@ impl GrowOptions {
         check_limit("max_leaves", self.max_leaves.into(), MAX_LEAVES.into())?;
         if !(0.0..f32::INFINITY).contains(&self.learning_rate) {
             let rate = self.learning_rate;
-            return Err(Error::invalid(format!(
-                "learning_rate is {rate}, and must be finite and at least 0"
-            )));
+            bail!("learning_rate is {rate}, and must be finite and at least 0");
         }
         let names = ["colsample by tree", "colsample by level", "colsample by node"];
         let shares = names.into_iter().zip(self.colsample).chain([("subsample", self.subsample)]);
         for (name, share) in shares {
             if !(f32::MIN_POSITIVE..=1.0).contains(&share) {
-                return Err(Error::invalid(format!("{name} is {share}, and must be over 0 and at most 1")));
+                bail!("{name} is {share}, and must be over 0 and at most 1");
             }
         }
         match self.interactions.iter().flatten().find(|&&feature| feature >= features) {

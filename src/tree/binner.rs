@@ -9,7 +9,7 @@ use super::{
     matrix::Place,
 };
 use crate::{
-    DeviceBuffer, Error, Gpu, Result, ViewMut,
+    DeviceBuffer, Gpu, Result, ViewMut,
     error::{check_len, check_limit},
     gpu::Grid,
     last_error,
@@ -93,7 +93,7 @@ impl Binner {
         bins: impl Into<ViewMut<'a, u32>>,
     ) -> Result<()> {
         if !matches!(floats.shape.order, Order::Csr { .. }) {
-            return Err(Error::invalid("`record_csr` needs CSR floats; for dense ones, call `record`"));
+            bail!("`record_csr` needs CSR floats; for dense ones, call `record`");
         }
         self.record_any(encoder, floats, bins.into(), true).inspect_err(last_error::note)
     }

@@ -49,9 +49,9 @@ pub(super) fn check_cut_ptrs(cut_ptrs: &[u32]) -> Result<()> {
     match cut_ptrs.first() {
         Some(0) => {}
         Some(first) => {
-            return Err(Error::invalid(format!("cut_ptrs starts with {first}, and must start with 0")));
+            bail!("cut_ptrs starts with {first}, and must start with 0");
         }
-        None => return Err(Error::invalid("cut_ptrs is empty, and must start with 0")),
+        None => bail!("cut_ptrs is empty, and must start with 0"),
     }
     if let Some(feature) = cut_ptrs.windows(2).position(|pair| pair[0] > pair[1]) {
         return Err(Error::CutsDecrease { feature, from: cut_ptrs[feature], to: cut_ptrs[feature + 1] });
@@ -62,7 +62,7 @@ pub(super) fn check_cut_ptrs(cut_ptrs: &[u32]) -> Result<()> {
 /// Returns the length of the longest row.
 pub(super) fn check_row_ptrs(row_ptrs: &[usize], entries: usize) -> Result<usize> {
     let Some(&first) = row_ptrs.first() else {
-        return Err(Error::invalid("row_ptrs is empty, and needs one more element than there are rows"));
+        bail!("row_ptrs is empty, and needs one more element than there are rows");
     };
     let bounds = row_ptrs.windows(2).map(|pair| (pair[0], pair[1]));
     let mut longest = 0;

@@ -48,7 +48,7 @@ impl<'a> Shape<'a> {
         }
         if self.rows * self.features != values {
             let features = self.features;
-            return Err(Error::invalid(format!("{values} values are not whole rows of {features} features")));
+            bail!("{values} values are not whole rows of {features} features");
         }
         Ok(0)
     }
@@ -57,7 +57,7 @@ impl<'a> Shape<'a> {
 /// `whose` is a subject and its verb, such as "the cuts have".
 pub(super) fn check_features(features: usize, expected: usize, whose: &str) -> Result<()> {
     if features != expected {
-        return Err(Error::invalid(format!("the rows have {features} features, and {whose} {expected}")));
+        bail!("the rows have {features} features, and {whose} {expected}");
     }
     Ok(())
 }

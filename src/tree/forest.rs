@@ -157,13 +157,11 @@ impl Forest {
     pub fn new(features: usize, base_margins: &[f32]) -> Result<Self> {
         check_limit("the number of features", features as u64, MAX_FEATURES)?;
         if base_margins.is_empty() {
-            return Err(Error::invalid("a forest needs a base margin for each class, and there is none"));
+            bail!("a forest needs a base margin for each class, and there is none");
         }
         if let Some((class, margin)) = base_margins.iter().enumerate().find(|(_, margin)| !margin.is_finite())
         {
-            return Err(Error::invalid(format!(
-                "the base margin of class {class} is {margin}, and must be finite"
-            )));
+            bail!("the base margin of class {class} is {margin}, and must be finite");
         }
         Ok(Self { features, base_margins: base_margins.to_vec(), trees: Vec::new(), classes: Vec::new() })
     }

@@ -7,7 +7,7 @@ use super::{
     matrix::PAIR_BYTES,
 };
 use crate::{
-    DeviceBuffer, Error, Gpu, ReduceOp, Result, ViewMut,
+    DeviceBuffer, Gpu, ReduceOp, Result, ViewMut,
     error::check_limit,
     gpu::{Grid, Span},
 };
@@ -147,9 +147,7 @@ impl Gradients {
     pub(crate) fn scale(&self, gpu: &Gpu) -> Result<Span<'_>> {
         gpu.check_owns("the buffer of gradient pairs", self.pairs.gpu())?;
         if !self.has_scale {
-            return Err(Error::invalid(
-                "the gradients have no scale yet; call `share_scale` or `record_local_scale`",
-            ));
+            bail!("the gradients have no scale yet; call `share_scale` or `record_local_scale`");
         }
         Ok(self.scale.span())
     }

@@ -8,7 +8,7 @@ use super::{
     plan::{self, PlanScratch, Purpose, Tiling},
 };
 use crate::{
-    Error, Gpu, Result, View, ViewMut,
+    Gpu, Result, View, ViewMut,
     error::{check_len, check_limit},
     gpu::check_disjoint,
 };
@@ -65,7 +65,7 @@ impl Leaves {
         predictions: impl Into<ViewMut<'a, f32>>,
     ) -> Result<()> {
         if !rate.is_finite() {
-            return Err(Error::invalid(format!("the rate is {rate}, and must be finite")));
+            bail!("the rate is {rate}, and must be finite");
         }
         self.record(encoder, rows, ranges.into(), weights.into(), Some(rate), predictions.into())
     }

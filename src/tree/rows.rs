@@ -44,10 +44,7 @@ impl RowSet {
         sorted.extend_from_slice(ids);
         sorted.sort_unstable();
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(Error::invalid(format!(
-                "row {} is in the row set twice; to weight a row, scale its gradient pair",
-                pair[0]
-            )));
+            bail!("row {} is in the row set twice; to weight a row, scale its gradient pair", pair[0]);
         }
         Ok(Self { ids: gpu.upload(ids)?, greatest: sorted.last().copied() })
     }
@@ -81,9 +78,9 @@ impl RowSet {
     pub fn record_reset(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (gpu, len) = (self.ids.gpu(), self.ids.len());
         if let Some(row) = self.greatest.filter(|&row| row as usize >= len) {
-            return Err(Error::invalid(format!(
+            bail!(
                 "a reset would turn this subsample, which has row {row}, into the first {len} rows; a new tree needs no reset"
-            )));
+            );
         }
         let (kernel, params) = (kernels::reset_rows(gpu.tuning()), ResetParams { rows: len as u32 });
         let grid = Grid::covering(len as u64, kernels::stream_block(gpu.tuning()), 1u32);

@@ -198,7 +198,7 @@ fn refusal(comm: &Communicator, members: &[usize], dice: &mut Dice) -> Result<()
 }
 
 /// A fused all-reduce, and then a reduce-scatter and an all-gather of its tensors.
-fn shards(rank: &mut Rank, plan: Plan, dice: &mut Dice) -> Result<()> {
+fn shards(rank: Rank<'_>, plan: Plan, dice: &mut Dice) -> Result<()> {
     let (ranks, grain) = (rank.comm.size(), 1 + dice.below(40));
     let lens: Vec<_> = (0..dice.below(4)).map(|_| dice.length(plan.longest_bytes() / 2)).collect();
     let times = |factor: usize| -> Vec<Vec<u8>> {
@@ -219,7 +219,8 @@ fn shards(rank: &mut Rank, plan: Plan, dice: &mut Dice) -> Result<()> {
             $comm.all_gather_shards(items.map(|((&layout, shard), tensor)| (layout, &(*shard)$($whole)*, &mut (*tensor)$($whole)*)))?;
         }};
     }
-    if let Some((gpu, device)) = rank.device {
+    if let Some(gpu) = rank.gpu {
+        let device = rank.comm.device(gpu);
         let upload =
             |all: &[Vec<u8>]| all.iter().map(|values| gpu.upload(values)).collect::<Result<Vec<_>>>();
         let (mut buffers, mut shards) = (upload(&tensors)?, upload(&shards)?);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use clap::{Args, ValueEnum};
-use ringfold::{AdapterClass, Error, Gpu, Result, internals};
+use ringfold::{AdapterClass, Gpu, Result, internals};
 
 /// Each one opens a device and compiles its kernels.
 const MAX_COMBINATIONS: usize = 4096;
@@ -47,16 +47,12 @@ impl Device {
     pub fn combinations(&self) -> Result<Vec<Tuned>> {
         let count = self.tune.iter().fold(1, |count: usize, (_, values)| count.saturating_mul(values.len()));
         if count > MAX_COMBINATIONS {
-            return Err(Error::other(format!(
-                "--tune gives {count} combinations, over the limit of {MAX_COMBINATIONS}"
-            )));
+            bail!("--tune gives {count} combinations, over the limit of {MAX_COMBINATIONS}");
         }
         let mut all = vec![Vec::new()];
         for (index, (name, values)) in self.tune.iter().enumerate() {
             if self.tune[..index].iter().any(|(earlier, _)| earlier == name) {
-                return Err(Error::other(format!(
-                    "--tune names {name} twice; list its values once, with commas"
-                )));
+                bail!("--tune names {name} twice; list its values once, with commas");
             }
             let extend = |settings: Vec<_>| {
                 values.iter().map(move |&value| [&settings[..], &[(name.clone(), value)]].concat())

@@ -1,5 +1,10 @@
 //! The `ringfold` command.
 
+/// Returns an error, with a message as `format!` takes it.
+macro_rules! bail {
+    ($($message:tt)*) => { return Err(ringfold::Error::other(format!($($message)*))) };
+}
+
 mod bench;
 mod check;
 mod device;

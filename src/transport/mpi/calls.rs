@@ -120,7 +120,7 @@ impl Comm {
         // SAFETY: `parent` is borrowed, and this thread may call MPI.
         check("MPI_Comm_test_inter", unsafe { ffi::MPI_Comm_test_inter(parent, &mut is_inter) })?;
         if is_inter != 0 {
-            return Err(Error::invalid("an MPI intercommunicator cannot be adopted"));
+            bail!("an MPI intercommunicator cannot be adopted");
         }
         // SAFETY: likewise.
         let raw = unsafe { duplicate(parent, timeout) }?;

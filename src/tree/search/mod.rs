@@ -20,7 +20,7 @@ use super::{
     plan::check_nodes,
 };
 use crate::{
-    DeviceBuffer, Error, Gpu, Result, View, ViewMut,
+    DeviceBuffer, Gpu, Result, View, ViewMut,
     error::check_len,
     gpu::{Commands, Grid, Scratch, Span, check_disjoint},
 };
@@ -113,9 +113,7 @@ impl SplitSearch {
                 -1 | 1 => "it is categorical, and categories have no order",
                 _ => "that must be 1, -1 or 0",
             };
-            return Err(Error::invalid(format!(
-                "feature {feature} has the monotone constraint {direction}, but {problem}"
-            )));
+            bail!("feature {feature} has the monotone constraint {direction}, but {problem}");
         }
         let (segments, division) = upload_segments(&self.matrix, directions)?;
         Ok(Self {
@@ -193,7 +191,7 @@ impl SplitSearch {
             (self.categories.words > 0 && extras.categories.is_none(), "a categorical feature", "categories"),
         ];
         if let Some((_, cause, extra)) = needs.into_iter().find(|need| need.0) {
-            return Err(Error::invalid(format!("{cause} needs `record_with`, and `SearchExtras::{extra}`")));
+            bail!("{cause} needs `record_with`, and `SearchExtras::{extra}`");
         }
         let values = nodes.saturating_mul(self.matrix.histogram_len()?);
         let (mask_words, set_words) =

@@ -1,6 +1,6 @@
 //! The rules that a split must keep.
 
-use crate::{Error, Result, tree::kernels::Rule};
+use crate::{Result, tree::kernels::Rule};
 
 /// A gain must be over this, as in XGBoost.
 pub(crate) const LEAST_GAIN: f32 = 1e-6;
@@ -64,10 +64,10 @@ impl SplitOptions {
             ("max_delta_step", self.max_delta_step),
         ];
         if let Some((name, value)) = named.iter().find(|(_, value)| !(0.0..f32::INFINITY).contains(value)) {
-            return Err(Error::invalid(format!("{name} is {value}, and must be finite and at least 0")));
+            bail!("{name} is {value}, and must be finite and at least 0");
         }
         if self.max_category_set == 0 {
-            return Err(Error::invalid("max_category_set is 0, and must be at least 1"));
+            bail!("max_category_set is 0, and must be at least 1");
         }
         let [l1, l2, min_child_weight, _, step] = named.map(|(_, value)| value.abs().to_bits());
         Ok(Rule {

@@ -10,7 +10,7 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::other(format!("cannot read {}: {error}", path.display())))?;
     if bytes.len() as u64 > limit {
-        return Err(Error::other(format!("{} is over the limit of {limit} bytes", path.display())));
+        bail!("{} is over the limit of {limit} bytes", path.display());
     }
     Ok(bytes)
 }

@@ -65,12 +65,12 @@ impl Ranks {
             (Transport::Threads, Some(ranks)) if here == ranks => Some(ranks),
             (_, ranks) if here == 1 => ranks,
             (Transport::Threads, Some(ranks)) => {
-                return Err(Error::other(format!("-g and -t ask for {here} ranks, and --ranks for {ranks}")));
+                bail!("-g and -t ask for {here} ranks, and --ranks for {ranks}");
             }
             _ => {
-                return Err(Error::other(format!(
+                bail!(
                     "-g and -t ask for {here} ranks in each process, and a job of processes has one in each; start more processes"
-                )));
+                );
             }
         };
         run(job, transport, ranks, |comm| rank_main(comm, transport))

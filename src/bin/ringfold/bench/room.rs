@@ -1,12 +1,12 @@
 //! Refusing a size that does not fit, before the system ends the process for it.
 
-use ringfold::{Error, Gpu, Result, wgpu::DeviceType};
+use ringfold::{Gpu, Result, wgpu::DeviceType};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub fn check_buffer(gpu: &Gpu, bytes: usize) -> Result<()> {
     let limit = gpu.device().limits().max_buffer_size;
     if bytes as u64 > limit {
-        return Err(Error::other(format!("a buffer's size in bytes is {bytes}, over the limit of {limit}")));
+        bail!("a buffer's size in bytes is {bytes}, over the limit of {limit}");
     }
     Ok(())
 }
@@ -22,9 +22,7 @@ pub fn check_memory(gpu: Option<&Gpu>, host_bytes: usize, device_bytes: usize) -
         system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory).min(system.available_memory());
     if needed as u64 > limit {
         let [needed, limit] = [needed as u64 >> 20, limit >> 20];
-        return Err(Error::other(format!(
-            "out of host memory: this size needs about {needed} MiB, and {limit} MiB are available"
-        )));
+        bail!("out of host memory: this size needs about {needed} MiB, and {limit} MiB are available");
     }
     Ok(())
 }

@@ -62,14 +62,14 @@ impl Sweep {
         let last = self.maxbytes.unwrap_or(self.minbytes.unwrap_or(0).max(16 << 20));
         let first = self.minbytes.unwrap_or(last.min(1 << 10));
         if first > last {
-            return Err(Error::other(format!("the first size, {first}, is over the last, {last}")));
+            bail!("the first size, {first}, is over the last, {last}");
         }
         let factor = self.stepfactor.unwrap_or(if self.stepbytes.is_some() { 1 } else { 2 }) as usize;
         let step = if factor > 1 { 0 } else { self.stepbytes.unwrap_or(1 << 20) };
         if factor == 1 && last - first >= step.saturating_mul(MAX_SIZES).max(1) {
-            return Err(Error::other(format!(
+            bail!(
                 "steps of {step} bytes from {first} to {last} give over {MAX_SIZES} sizes, which is the limit"
-            )));
+            );
         }
         let next = |&size: &usize| Some(size.saturating_mul(factor).saturating_add(step).max(size + 1));
         Ok(std::iter::successors(Some(first), next).take_while(|&size| size <= last).collect())

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use clap::{Args, builder::RangedU64ValueParser, value_parser};
 use ringfold::{
-    Error, Gpu, Result,
+    Gpu, Result,
     oracle::{
         scene::{Layout, Scene},
         workload::{self, Histograms, Level},
@@ -36,7 +36,7 @@ pub struct Data {
 impl Data {
     pub fn check(&self, gpu: &Gpu) -> Result<()> {
         if !(1..=1 << 29).contains(&self.rows) {
-            return Err(Error::other(format!("--rows is {}, and must be from 1 to 512M", self.rows)));
+            bail!("--rows is {}, and must be from 1 to 512M", self.rows);
         }
         // A row's bins, and the ids, pairs and answers that go with it.
         let held = self.rows * (self.features + 32);

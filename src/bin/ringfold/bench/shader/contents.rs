@@ -61,10 +61,7 @@ impl Fill {
         if !is_text(path) {
             let bytes = files::read(path, MAX_FILE_BYTES)?;
             if bytes.starts_with(b"\x93NUMPY") {
-                return Err(Error::other(format!(
-                    "{} has NumPy's header; write bare bytes with `tofile`",
-                    path.display()
-                )));
+                bail!("{} has NumPy's header; write bare bytes with `tofile`", path.display());
             }
             return Ok(Self::Bytes(bytes));
         }

@@ -122,9 +122,7 @@ fn sweep<T: Copy>(
     add: impl Fn(&mut Combination, T),
 ) -> Result<Vec<Combination>> {
     if all.len() * values.len() > MAX_COMBINATIONS {
-        return Err(Error::other(format!(
-            "the flags give over {MAX_COMBINATIONS} combinations, which is the limit"
-        )));
+        bail!("the flags give over {MAX_COMBINATIONS} combinations, which is the limit");
     }
     let with = |combination: &Combination, value| {
         let mut combination = combination.clone();

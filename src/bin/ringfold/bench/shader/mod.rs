@@ -13,7 +13,7 @@ mod reflection;
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use ringfold::{Error, Gpu, Result, Timer, internals, wgpu::Features};
+use ringfold::{Gpu, Result, Timer, internals, wgpu::Features};
 use serde_json::json;
 
 use self::{
@@ -103,10 +103,7 @@ impl Options {
     fn run_on(&self, text: String, reference: Option<String>) -> Result<()> {
         let (combinations, mut report) = (self.inputs.combinations()?, Report::open(&self.repeats.output)?);
         if combinations.len() > 1 && !self.outputs.save.is_empty() {
-            return Err(Error::other(format!(
-                "--save keeps one run, and the flags give {}",
-                combinations.len()
-            )));
+            bail!("--save keeps one run, and the flags give {}", combinations.len());
         }
         let timed = Shader::new(&self.file, text, self.entry.as_deref())?;
         // A reference with several entry points is run at the one of the same name.

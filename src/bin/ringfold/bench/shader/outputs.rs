@@ -95,10 +95,7 @@ fn shared_outputs(plan: &Plan<'_>, other: &Plan<'_>) -> Result<Vec<(usize, usize
         pairs.push((same.ok_or_else(missing)?, their_index));
     }
     if pairs.is_empty() {
-        return Err(Error::other(format!(
-            "{} writes no buffer, so there is nothing to compare",
-            other.shader.name
-        )));
+        bail!("{} writes no buffer, so there is nothing to compare", other.shader.name);
     }
     Ok(pairs)
 }

@@ -43,7 +43,7 @@ const MAX_FIELDS: usize = 1 << 15;
 
 fn check_limit(what: &str, value: u64, limit: u64, cure: &str) -> Result<()> {
     if value > limit {
-        return Err(Error::other(format!("{what} is {value}, over the device's limit of {limit}{cure}")));
+        bail!("{what} is {value}, over the device's limit of {limit}{cure}");
     }
     Ok(())
 }
@@ -133,11 +133,11 @@ impl<'a> Planner<'a> {
         for (index, binding) in shader.bindings.iter().enumerate() {
             if binding.is_uniform && !is_set[index] && self.fill(binding).is_none() {
                 let (name, own) = (&binding.name, fields.iter().filter(|field| field.buffer == index));
-                return Err(Error::other(format!(
+                bail!(
                     "the uniform {name} in {} has no value; give --set NAME=VALUE for some of {}, or --fill {name}=0",
                     shader.name,
                     list(own.map(|field| &field.path))
-                )));
+                );
             }
         }
         Ok(Plan { shader, label, threads, constants, grid, workgroup, buffers })
@@ -187,10 +187,7 @@ impl<'a> Planner<'a> {
         for (name, size) in &combination.sizes {
             let binding = self.shader.binding("--len", name)?;
             if binding.layout.runtime_array().is_none() {
-                return Err(Error::other(format!(
-                    "--len names {}, whose size is fixed by its type",
-                    binding.name
-                )));
+                bail!("--len names {}, whose size is fixed by its type", binding.name);
             }
             label.add(&format!("len({})", binding.name), Setting::Number(Number::Integer(*size as i128)))?;
             sizes.push((binding.slot, *size));

@@ -100,9 +100,7 @@ impl Shader {
                     }),
                 _ => {
                     let line = module.global_variables.get_span(handle).location(&text).line_number;
-                    return Err(Error::other(format!(
-                        "{name}:{line}: {label} cannot be bound; only storage and uniform buffers can"
-                    )));
+                    bail!("{name}:{line}: {label} cannot be bound; only storage and uniform buffers can");
                 }
             }
         }
