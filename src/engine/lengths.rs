@@ -20,12 +20,20 @@ pub(super) struct Lengths {
 impl Lengths {
     pub(super) fn read(call: &Call, group: &Group, headers: &Headers) -> Result<Self> {
         let (collective, ranks, mut lengths) = (call.collective, group.size(), Self::default());
+        // No machine has a larger source, and the sum of all ranks' cannot overflow.
+        let is_size = |&bytes: &u64| bytes < 1 << 50 && bytes.is_multiple_of(call.item.size() as u64);
         for member in (0..ranks).take_while(|_| collective.varies()) {
             let is_cut = collective == Collective::AllToAllV
                 || (collective == Collective::ScatterV && member == call.root);
+            let are_parts = |ends: &[u64], source| {
+                ends.len() == ranks
+                    && ends.is_sorted()
+                    && ends.iter().all(is_size)
+                    && ends[ranks - 1] == source
+            };
             match &headers.numbers(member)[..] {
                 &[source, capacity, ref ends @ ..]
-                    if !is_cut || (ends.len() == ranks && ends.is_sorted() && ends[ranks - 1] == source) =>
+                    if is_size(&source) && (!is_cut || are_parts(ends, source)) =>
                 {
                     lengths.sources.push(source as usize);
                     lengths.capacities.push(capacity);

@@ -39,6 +39,7 @@ mod discrete;
 mod dropped;
 mod failures;
 mod float_scenes;
+mod fuzz;
 mod gains;
 mod groups;
 mod growth;

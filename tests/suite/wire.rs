@@ -155,3 +155,15 @@ fn a_malformed_header_names_its_sender() {
         assert_eq!(error.to_string(), "rank 1 failed: it sent a malformed header");
     }
 }
+
+#[test]
+fn a_length_that_no_source_can_have_is_malformed() {
+    let gather = |bytes| {
+        let script = [Ok(tagged(&header([10, 5, 0, 0, 1], 0, &entry(1, &[bytes, u64::MAX], &[])), 2))];
+        play(script, |comm| comm.gather_v(&[1u32; 9], None, 1)).0.map_err(|error| error.to_string())
+    };
+    assert_eq!(gather(8), Ok(vec![9, 2]));
+    for bytes in [u64::MAX - 3, 7] {
+        assert_eq!(gather(bytes), Err("rank 1 failed: it sent a malformed header".into()));
+    }
+}
