@@ -22,7 +22,8 @@ macro_rules! elements {
         /// An [`Element`] type known at run time.
         ///
         /// It parses from Rust's names and NCCL's, in any letter case.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+        #[strum(serialize_all = "lowercase")]
         #[non_exhaustive]
         pub enum ElementType {
             $(#[doc = concat!("`", stringify!($type), "`")] $variant,)*
@@ -35,10 +36,6 @@ macro_rules! elements {
             /// The size of one element in bytes.
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => size_of::<$type>(),)* }
-            }
-
-            fn name(self) -> &'static str {
-                match self { $(Self::$variant => stringify!($type),)* }
             }
 
             pub(crate) fn aliases(self) -> &'static [&'static str] {
@@ -77,12 +74,6 @@ impl ElementType {
     /// Whether this is one of the four float types.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
-    }
-}
-
-impl fmt::Display for ElementType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 

@@ -13,6 +13,7 @@ pub use crate::{
     catalogue::Entry,
     gpu::{
         kernel::Variant,
+        pipeline::with_stack_for,
         resolver::active_lines,
         sources::{ENTRY_POINTS, File, MODULES},
         tuning::Setting,
@@ -66,11 +67,6 @@ pub fn time_passes(
     work: impl FnOnce() -> Result<()>,
 ) -> Result<Vec<(&'static str, std::time::Duration)>> {
     gpu.time_passes(work)
-}
-
-/// Runs `work` on a thread whose stack has room to compile `source`.
-pub fn with_stack_for<R: Send>(source: &str, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-    crate::gpu::with_stack_for(source, work)
 }
 
 /// Runs `work` with wgpu's errors as values.

@@ -15,7 +15,7 @@ mod ledger;
 mod mapping;
 mod open;
 mod pieces;
-mod pipeline;
+pub(crate) mod pipeline;
 mod pool;
 mod profile;
 mod queue;

@@ -43,7 +43,7 @@ impl Pipelines {
 ///
 /// naga recurses once for each operator or `else if` in a chain, and each of those has a punctuation
 /// mark. Pages that it does not reach cost only address space.
-pub(crate) fn with_stack_for<R: Send>(source: &str, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+pub fn with_stack_for<R: Send>(source: &str, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
     let builder = thread::Builder::new().name("ringfold compiler".into());
     let levels = source.bytes().filter(u8::is_ascii_punctuation).count();
     let builder = builder.stack_size(STACK_PER_LEVEL.saturating_mul(levels).saturating_add(16 << 20));

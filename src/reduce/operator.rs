@@ -1,6 +1,6 @@
 //! The operator argument of a call: built-in or the caller's own.
 
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, sync::Arc};
 
 use bytemuck::Pod;
 
@@ -45,6 +45,8 @@ pub(crate) enum OpName {
 /// assert_eq!(winners, [1, 1, 1]);
 /// # Ok::<(), ringfold::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("DeviceOp({name:?})")]
 pub struct DeviceOp<T> {
     pub(crate) name: OpName,
     custom: Option<custom::Checked>,
@@ -104,6 +106,8 @@ impl<T> DeviceOp<T> {
 /// assert_eq!(sums[0], [255, 2]);
 /// # Ok::<(), ringfold::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("HostOp({name:?})")]
 pub struct HostOp<T> {
     pub(crate) name: OpName,
     combine: Option<Arc<ByteFold>>,
@@ -165,12 +169,6 @@ macro_rules! shared_traits {
         impl<T> From<&$type<T>> for $type<T> {
             fn from(op: &Self) -> Self {
                 op.clone()
-            }
-        }
-
-        impl<T> fmt::Debug for $type<T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_tuple(stringify!($type)).field(&self.name).finish()
             }
         }
     };

@@ -1,6 +1,5 @@
-//! Which parts of an operator one fold applies.
+//! Which parts of an operator one `dst = op(dst, src)` applies.
 
-/// Which parts of an operator one `dst = op(dst, src)` applies.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pass {
     pub raw_dst: bool,

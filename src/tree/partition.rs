@@ -26,6 +26,11 @@ const BLOCK_TILES: u64 = 256;
 pub struct Partitioner {
     matrix: BinMatrix,
     stable: bool,
+    memory: Memory,
+}
+
+#[derive(Debug, Default)]
+struct Memory {
     work: PlanScratch,
     source: Scratch,
     masks: Scratch,
@@ -39,17 +44,7 @@ impl Partitioner {
     /// The kernel of one pass. Left rows fill a range from the front and right rows from the back, in no
     /// promised order.
     pub fn atomic(matrix: &BinMatrix) -> Self {
-        let [source, masks, tile_lefts, block_lefts] = Default::default();
-        Self {
-            matrix: matrix.clone(),
-            stable: false,
-            work: PlanScratch::default(),
-            source,
-            masks,
-            tile_lefts,
-            block_lefts,
-            children: None,
-        }
+        Self { matrix: matrix.clone(), stable: false, memory: Memory::default() }
     }
 
     /// The kernel that keeps the rows' order on both sides.
@@ -61,10 +56,14 @@ impl Partitioner {
     pub fn partition(&mut self, rows: &mut RowSet, nodes: NodeSplits<'_>) -> Result<Vec<NodeRange>> {
         plan::check_nodes(nodes.len())?;
         let (gpu, len) = (self.matrix.gpu().clone(), 2 * nodes.len());
-        let mut children =
-            self.children.take().filter(|kept| kept.len() >= len).map_or_else(|| gpu.zeros(len), Ok)?;
+        let mut children = self
+            .memory
+            .children
+            .take()
+            .filter(|kept| kept.len() >= len)
+            .map_or_else(|| gpu.zeros(len), Ok)?;
         let outcome = gpu.run(|encoder| self.record(encoder, rows, nodes, children.view_mut(..len)?));
-        outcome.and(Ok(self.children.insert(children)))?.view(..len)?.to_vec()
+        outcome.and(Ok(self.memory.children.insert(children)))?.view(..len)?.to_vec()
     }
 
     /// Records the partition. `children` gets two ranges a node.
@@ -106,20 +105,16 @@ impl Partitioner {
             tuning.stream_workgroup_size * kernels::team_rows(tuning)
         };
         // Threads load row ids four at a time.
-        let plan = plan::record(
-            commands,
-            &mut self.work,
-            ranges,
-            purpose,
-            ids,
-            Tiling { rows: tile_rows, alignment: 4 },
-            trusted,
-        )?;
+        let tiling = Tiling { rows: tile_rows, alignment: 4 };
+        let plan = plan::record(commands, &mut self.memory.work, ranges, purpose, ids, tiling, trusted)?;
         if extent.is_empty() || plan.tiles.nodes == 0 {
             return Ok(());
         }
-        let source =
-            self.source.reserve(gpu, "the size of a row set in bytes", ids.len.next_multiple_of(16))?;
+        let source = self.memory.source.reserve(
+            gpu,
+            "the size of a row set in bytes",
+            ids.len.next_multiple_of(16),
+        )?;
         let [to, from] =
             [source, ids].map(|span| span.part(4 * u64::from(extent.begin), 4 * extent.len() as u64));
         commands.copy_words(to, from);
@@ -154,9 +149,9 @@ impl Partitioner {
         let blocks = tiles / BLOCK_TILES + 1;
         let (what, words) = ("the stable partition's masks in bytes", blocks * BLOCK_TILES);
         bindings.extend([
-            ("masks", self.masks.reserve(gpu, what, 4 * STABLE_TEAM_SIZE * words)?),
-            ("tile_lefts", self.tile_lefts.reserve(gpu, what, 4 * words)?),
-            ("block_lefts", self.block_lefts.reserve(gpu, what, 4 * blocks)?),
+            ("masks", self.memory.masks.reserve(gpu, what, 4 * STABLE_TEAM_SIZE * words)?),
+            ("tile_lefts", self.memory.tile_lefts.reserve(gpu, what, 4 * words)?),
+            ("block_lefts", self.memory.block_lefts.reserve(gpu, what, 4 * blocks)?),
         ]);
         let thread_cost = u64::from(STABLE_TILE_ROWS) / STABLE_TEAM_SIZE * row_cost;
         let grid = Grid::covering(tiles * STABLE_TEAM_SIZE, tuning.stream_workgroup_size, thread_cost);

@@ -35,43 +35,22 @@ struct Launcher {
     local_rank: &'static str,
 }
 
+const fn launcher(kind: Kind, rank: &'static str, size: &'static str, local_rank: &'static str) -> Launcher {
+    Launcher { kind, rank, size, local_rank }
+}
+
 /// Launchers nest, and the innermost comes first.
 const LAUNCHERS: [Launcher; 9] = [
-    Launcher {
-        kind: Kind::Own,
-        rank: "RINGFOLD_RANK",
-        size: "RINGFOLD_WORLD_SIZE",
-        local_rank: "RINGFOLD_LOCAL_RANK",
-    },
-    Launcher { kind: Kind::Torchrun, rank: "RANK", size: "WORLD_SIZE", local_rank: "LOCAL_RANK" },
-    Launcher {
-        kind: Kind::Mpi,
-        rank: "OMPI_COMM_WORLD_RANK",
-        size: "OMPI_COMM_WORLD_SIZE",
-        local_rank: "OMPI_COMM_WORLD_LOCAL_RANK",
-    },
-    Launcher { kind: Kind::Mpi, rank: "PMI_RANK", size: "PMI_SIZE", local_rank: "MPI_LOCALRANKID" },
-    Launcher {
-        kind: Kind::Mpi,
-        rank: "MV2_COMM_WORLD_RANK",
-        size: "MV2_COMM_WORLD_SIZE",
-        local_rank: "MV2_COMM_WORLD_LOCAL_RANK",
-    },
+    launcher(Kind::Own, "RINGFOLD_RANK", "RINGFOLD_WORLD_SIZE", "RINGFOLD_LOCAL_RANK"),
+    launcher(Kind::Torchrun, "RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    launcher(Kind::Mpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    launcher(Kind::Mpi, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    launcher(Kind::Mpi, "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK"),
     // These two tell the size only to an MPI library.
-    Launcher { kind: Kind::Mpi, rank: "PMI_ID", size: "RINGFOLD_WORLD_SIZE", local_rank: "MPI_LOCALRANKID" },
-    Launcher {
-        kind: Kind::Mpi,
-        rank: "PMIX_RANK",
-        size: "RINGFOLD_WORLD_SIZE",
-        local_rank: "RINGFOLD_LOCAL_RANK",
-    },
-    Launcher { kind: Kind::Slurm, rank: "SLURM_PROCID", size: "SLURM_NTASKS", local_rank: "SLURM_LOCALID" },
-    Launcher {
-        kind: Kind::Kubernetes,
-        rank: "JOB_COMPLETION_INDEX",
-        size: "RINGFOLD_WORLD_SIZE",
-        local_rank: "RINGFOLD_LOCAL_RANK",
-    },
+    launcher(Kind::Mpi, "PMI_ID", "RINGFOLD_WORLD_SIZE", "MPI_LOCALRANKID"),
+    launcher(Kind::Mpi, "PMIX_RANK", "RINGFOLD_WORLD_SIZE", "RINGFOLD_LOCAL_RANK"),
+    launcher(Kind::Slurm, "SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"),
+    launcher(Kind::Kubernetes, "JOB_COMPLETION_INDEX", "RINGFOLD_WORLD_SIZE", "RINGFOLD_LOCAL_RANK"),
 ];
 
 const GIVE_ADDRESS: &str = "set RINGFOLD_ADDR to rank 0's host:port";

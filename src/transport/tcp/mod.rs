@@ -24,7 +24,7 @@ use std::{
 };
 
 pub(crate) use address::Address;
-use mio::{Events, Poll, Token, Waker};
+use mio::{Poll, Token, Waker};
 pub use options::TcpOptions;
 
 use self::{
@@ -34,7 +34,7 @@ use self::{
     meeting::{Joined, Meeting},
     message::{Hello, Nonce},
     news::News,
-    socket::{is_out_of_descriptors, socket_error, watch},
+    socket::{is_out_of_descriptors, sleep, socket_error, watch},
     watcher::{Post, Watcher},
 };
 use super::{Outgoing, Seat, Sink, TaggedTransport};
@@ -59,7 +59,6 @@ pub(crate) struct TcpTransport {
     addresses: Vec<SocketAddr>,
     links: Vec<Link>,
     poll: Poll,
-    events: Events,
     waker: Arc<Waker>,
 }
 
@@ -101,7 +100,6 @@ impl TcpTransport {
             addresses,
             links: (0..size).map(|_| Link::default()).collect(),
             poll,
-            events: Events::with_capacity(64),
             waker,
         })
     }
@@ -176,7 +174,7 @@ impl TcpTransport {
                 return Error::peer_left(peer, &news.peers[peer].cause);
             }
             drop(news);
-            self.sleep(left);
+            sleep(&mut self.poll, left);
         }
         let reason = if peer < rank && self.links[peer].open.is_none() {
             format!(
@@ -187,11 +185,6 @@ impl TcpTransport {
             format!("rank {rank} lost its connection to {address}: {error}")
         };
         Error::PeerFailed { rank: peer, reason }
-    }
-
-    fn sleep(&mut self, timeout: Duration) {
-        // An interrupted wait is only an early wake-up.
-        let _ = self.poll.poll(&mut self.events, Some(timeout));
     }
 }
 
@@ -239,7 +232,7 @@ impl TaggedTransport for TcpTransport {
                 .map_or(Ok(()), |framed| framed.watch_for_room(self.poll.registry()))
                 .map_err(|error| socket_error(self.own.hello.rank, self.own.hello.size, &error))?;
         }
-        self.sleep(timeout);
+        sleep(&mut self.poll, timeout);
         Ok(())
     }
 

@@ -196,26 +196,9 @@ impl SplitSearch {
         let values = nodes.saturating_mul(self.matrix.histogram_len()?);
         let (mask_words, set_words) =
             (nodes * self.matrix.features().div_ceil(32), nodes * self.category_words());
-        let [child_bounds, sums, sets] = [
-            list(
-                gpu,
-                "the list of the children's bounds",
-                extras.child_bounds.as_ref().map(ViewMut::as_view),
-                2 * nodes,
-            )?,
-            list(
-                gpu,
-                "the list of the children's sums",
-                extras.sums.as_ref().map(ViewMut::as_view),
-                2 * nodes,
-            )?,
-            list(
-                gpu,
-                "the list of category words",
-                extras.categories.as_ref().map(ViewMut::as_view),
-                set_words,
-            )?,
-        ];
+        let child_bounds = extras.child_bounds.as_ref().map(ViewMut::as_view);
+        let sums = extras.sums.as_ref().map(ViewMut::as_view);
+        let sets = extras.categories.as_ref().map(ViewMut::as_view);
         check_len("the list of weights", weights.len(), 2 * nodes)?;
         let splits = splits.storage(gpu, "the list of splits")?;
         let lists = [
@@ -225,9 +208,9 @@ impl SplitSearch {
             list(gpu, "the list of bounds", extras.bounds, nodes)?,
             Some(splits),
             Some(weights.storage(gpu, "the list of weights")?),
-            sums,
-            child_bounds,
-            sets,
+            list(gpu, "the list of the children's sums", sums, 2 * nodes)?,
+            list(gpu, "the list of the children's bounds", child_bounds, 2 * nodes)?,
+            list(gpu, "the list of category words", sets, set_words)?,
         ];
         Ok(lists.map(|list| list.unwrap_or(splits.part(0, 0))))
     }
