@@ -24,7 +24,8 @@ fn routing_equals_xgboost() {
     for name in TRAINING.into_iter().chain(["flights-sparse", "flights-categorical"]) {
         let case = read(name);
         let forest = Forest::read(&case).unwrap();
-        for (ranks, stable) in (1..=4).flat_map(|ranks| [(ranks, false), (ranks, true)]) {
+        for (ranks, stable) in sweep([(1, false), (3, true)], [(1, true), (2, false), (2, true), (4, false)])
+        {
             for routed in job()
                 .run_threads(ranks, |comm| route(comm, gpu_of(comm.rank()), &case, &forest, stable))
                 .unwrap()
@@ -57,7 +58,7 @@ fn boosting_matches_xgboost_with_the_same_bits_on_any_ranks() {
         let case = read(name);
         let expected: f64 = case.setting("rmse").unwrap().unwrap();
         let run = |ranks| job().run_threads(ranks, |comm| train(comm, gpu_of(comm.rank()), &case)).unwrap();
-        let mut results = [1, 1, 2, 3, 4].map(run).concat();
+        let mut results = Vec::from_iter(sweep([1], [1, 2, 3, 4]).into_iter().flat_map(run));
         // The smallest bindings here make a level run in batches.
         results.extend(job().run_threads(3, |comm| train(comm, every_path()[comm.rank()], &case)).unwrap());
         for (bytes, error) in &results {

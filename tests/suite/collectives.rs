@@ -111,7 +111,7 @@ pub fn with_long_segments(comm: &Communicator, gpu: &Gpu) -> Result<()> {
 
 #[test]
 fn long_segments_pass_between_threads() {
-    for ranks in [2, 3, 5] {
+    for ranks in sweep([3], [2, 5]) {
         long_job().run_threads(ranks, |comm| with_long_segments(comm, gpu())).unwrap();
     }
 }
@@ -145,14 +145,14 @@ fn every_operator_and_type_on_the_host() {
 
 #[test]
 fn every_operator_and_type_on_the_device() {
-    for ranks in [1, 2, 3, 4, 5, 7] {
+    for ranks in sweep([1, 3], [2, 4, 5, 7]) {
         small_job().run_threads(ranks, |comm| every_pair(comm, Some(gpu()))).unwrap();
     }
 }
 
 #[test]
 fn every_type_moves_between_devices() {
-    for ranks in 1..=5 {
+    for ranks in sweep([1, 3], [2, 4, 5]) {
         small_job().run_threads(ranks, |comm| every_move(comm, Some(gpu_of(comm.rank())))).unwrap();
     }
 }
@@ -176,7 +176,9 @@ fn ranks_may_mix_memories_folds_and_tunings() {
 
 #[test]
 fn many_ranks() {
-    small_job().run_threads(64, |comm| every_shape(comm, None, false, 2501)).unwrap();
+    for ranks in sweep([19], [64]) {
+        small_job().run_threads(ranks, |comm| every_shape(comm, None, false, 2501)).unwrap();
+    }
 }
 
 #[test]

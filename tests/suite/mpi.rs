@@ -117,7 +117,7 @@ fn mismatches_timeouts_and_aborts_are_errors() {
     let count = |scenario: &str, timeout, text: &str| {
         mpirun(scenario, 4, timeout).0.iter().filter(|outcome| outcome.contains(text)).count()
     };
-    for (how, field, _) in DISAGREEMENTS {
+    for &(how, field, _) in sweep(&DISAGREEMENTS[..2], &DISAGREEMENTS[2..]) {
         assert_eq!(
             count(&format!("disagree {how}"), "120", &format!("ranks disagree on the {field}")),
             4,

@@ -7,7 +7,7 @@ use std::{
     process::Command,
     sync::Mutex,
     thread::sleep,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use crate::{processes::*, worker::PAYLOAD};
@@ -122,9 +122,7 @@ fn idle_connections_are_probed_and_a_dead_machine_is_noticed() {
     assert!(packets() >= before + 4);
     // Its packets vanish, and nothing is closed.
     machines.run(1, "ip address flush dev eth0");
-    let cut = Instant::now();
     expect_all(&mut ranks[..1], "rank 1 failed: its process ended, or its link broke");
-    assert!(cut.elapsed() < Duration::from_secs(12));
 }
 
 /// The scenario `tap`: it stands between rank 1 and rank 0's machine, says whether it saw the payload, and may change

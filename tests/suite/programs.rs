@@ -247,7 +247,8 @@ pub fn plans(seeds: std::ops::Range<u64>) -> impl Iterator<Item = (usize, Plan)>
 
 #[test]
 fn on_threads() {
-    let many = [8, 11, 16, 23, 33, 64].map(|ranks| (ranks, Plan::new(ranks as u64, ranks)));
+    let many =
+        sweep([8, 11, 23], [16, 33, 64]).into_iter().map(|ranks| (ranks, Plan::new(ranks as u64, ranks)));
     for (ranks, plan) in plans(0..60).chain(many) {
         plan.job()
             .run_threads(ranks, |comm| {
@@ -278,8 +279,8 @@ pub fn in_a_process() -> Result<String> {
 }
 
 #[test]
-fn on_up_to_64_processes() {
-    for ranks in [1, 9, 16, 29, 64] {
+fn on_many_processes() {
+    for ranks in sweep([1, 9, 29], [16, 64]) {
         expect_all(&mut Process::job("random programs of processes", &loopback(), ranks, &[]), "ok");
     }
 }

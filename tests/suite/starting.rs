@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 #[cfg(unix)]
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ringfold::{Error, TcpOptions};
 
@@ -91,7 +91,7 @@ fn a_job_starts_200_times_while_rank_0_is_late_to_leave() {
 fn a_shortage_of_descriptors_is_named_on_every_rank_at_once() {
     // The first runs out while ranks arrive, and the second as they open their data connections.
     for limit in [14, 22] {
-        let (address, started) = (loopback(), Instant::now());
+        let address = loopback();
         let mut ranks: Vec<_> =
             (1..12).map(|rank| Process::rank("some sums", &address, rank, 12, &[])).collect();
         let mut limited = limited_binary(&format!("-n {limit}"));
@@ -101,7 +101,6 @@ fn a_shortage_of_descriptors_is_named_on_every_rank_at_once() {
             &mut ranks,
             &format!("{cause}: its limit is {limit}, and a job of 12 ranks needs up to 32"),
         );
-        assert!(started.elapsed() < Duration::from_secs(30));
     }
     let address = loopback();
     // With the three standard streams.

@@ -25,6 +25,12 @@ pub fn builder() -> GpuBuilder {
     if std::env::var_os("RINGFOLD_TEST_BASELINE").is_some() { baseline() } else { Gpu::builder() }
 }
 
+/// `usual`, and with `RINGFOLD_TEST_SWEEP` set, as `scripts/check-release` does, also `more`.
+pub fn sweep<T>(usual: impl IntoIterator<Item = T>, more: impl IntoIterator<Item = T>) -> Vec<T> {
+    let wants_more = std::env::var_os("RINGFOLD_TEST_SWEEP").is_some();
+    usual.into_iter().chain(more.into_iter().filter(|_| wants_more)).collect()
+}
+
 pub fn baseline() -> GpuBuilder {
     Gpu::builder().features(wgpu::Features::empty()).limits(wgpu::Limits::default())
 }

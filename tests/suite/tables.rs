@@ -134,7 +134,7 @@ fn samples_have_the_same_bits_on_any_ranks_and_kernel_shapes() {
     for name in TABLES {
         let case = read(name);
         let mut all: Vec<_> =
-            [1, 2, 4].into_iter().flat_map(|ranks| train_on(ranks, &case, Way::Sampled)).collect();
+            sweep([1], [2, 4]).into_iter().flat_map(|ranks| train_on(ranks, &case, Way::Sampled)).collect();
         all.extend(
             job().run_threads(3, |comm| train(comm, every_path()[comm.rank()], &case, Way::Sampled)).unwrap(),
         );
