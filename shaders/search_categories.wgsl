@@ -4,7 +4,7 @@
 // is the first j or the last j. The set goes right. Missing rows always go left, with any unknown category.
 
 #import election, f32, faults, fixed_point, gain, grid, histogram_entries, node_rules, records, scale, score
-#import search_params, sort, tally, u64
+#import search_params, sort, sums, tally, u64
 #needs WORKGROUP_SIZE
 
 @group(0) @binding(0) var<uniform> params: Params;

@@ -37,10 +37,6 @@ impl ShardLayout {
     }
 
     /// `len` elements over `ranks`, padded to a multiple of `grain` elements.
-    ///
-    /// # Errors
-    /// [`Error::InvalidArgument`] if `ranks` or `grain` is 0; [`Error::LimitExceeded`] if the padded
-    /// length overflows.
     pub fn with_grain(len: usize, ranks: usize, grain: usize) -> Result<Self> {
         if ranks == 0 || grain == 0 {
             bail!("a shard layout needs ranks and a grain above 0, not {ranks} and {grain}");
@@ -51,11 +47,7 @@ impl ShardLayout {
     }
 
     /// One layout for tensors whose elements belong together, such as `f16` weights and their `f32`
-    /// optimiser state. Its grain suits both.
-    ///
-    /// # Errors
-    /// [`Error::LengthMismatch`] for different lengths; [`Error::InvalidArgument`] for different
-    /// numbers of ranks.
+    /// optimiser state. Its grain suits both. They need the same length and ranks.
     pub fn link(self, other: Self) -> Result<Self> {
         check_len("a linked tensor", other.len, self.len)?;
         if self.ranks != other.ranks {

@@ -7,15 +7,8 @@ use std::{
 };
 
 use super::{
-    AdapterClass, Span, Tuning, Variant,
-    faults::Faults,
-    pipeline::Pipeline,
-    pool::Pool,
-    profile::Profile,
-    queue::Queue,
-    receipts::Receipts,
-    scopes::{guard, new_buffer},
-    version,
+    AdapterClass, Span, Tuning, Variant, faults::Faults, pipeline::Pipeline, pool::Pool, profile::Profile,
+    queue::Queue, receipts::Receipts, scopes::guard, span::new_buffer, version,
 };
 use crate::{ElementType, Error, Result, error::check_limit, sync::lock};
 

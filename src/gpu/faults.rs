@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use wgpu::BufferUsages;
 
-use super::{Span, scopes::new_buffer};
+use super::{Span, span::new_buffer};
 use crate::{Result, fault, last_error};
 
 /// `Fault` in `shaders/shared/faults.wgsl`: a claim flag, a kind and four details.

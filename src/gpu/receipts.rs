@@ -8,7 +8,7 @@ use super::{
     Span,
     ledger::{Ledger, Moment, PAGE_SLOTS, Stamps},
     pipeline::Pipeline,
-    scopes::new_buffer,
+    span::new_buffer,
 };
 use crate::{Result, sync::lock};
 

@@ -24,21 +24,6 @@ pub(super) fn guard<R>(device: &wgpu::Device, work: impl FnOnce() -> Result<R>) 
     }
 }
 
-/// Its errors go to the device's scopes.
-pub(super) fn new_buffer(
-    device: &wgpu::Device,
-    label: &str,
-    size: u64,
-    usage: wgpu::BufferUsages,
-) -> wgpu::Buffer {
-    device.create_buffer(&wgpu::BufferDescriptor {
-        label: Some(label),
-        size,
-        usage,
-        mapped_at_creation: false,
-    })
-}
-
 fn binds_foreign_buffer(error: &(dyn std::error::Error + 'static)) -> bool {
     matches!(error.downcast_ref(), Some(CreateBindGroupError::Device(DeviceError::DeviceMismatch(_))))
         || error.source().is_some_and(binds_foreign_buffer)

@@ -1,4 +1,4 @@
-//! Untyped byte ranges of buffers.
+//! Untyped buffers, and byte ranges of them.
 
 use wgpu::BufferUsages;
 
@@ -49,6 +49,16 @@ impl<'a> Span<'a> {
         }
         Ok(self)
     }
+}
+
+/// Its errors go to the device's scopes.
+pub(super) fn new_buffer(device: &wgpu::Device, label: &str, size: u64, usage: BufferUsages) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor {
+        label: Some(label),
+        size,
+        usage,
+        mapped_at_creation: false,
+    })
 }
 
 /// Fails if a span in `written` shares a byte with any other span.

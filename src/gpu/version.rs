@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::scopes::new_buffer;
+use super::span::new_buffer;
 
 /// Whether a wait for the device may time out while another thread polls it. In wgpu 30, that panics if the work
 /// finishes just then, and the other thread sees it first.

@@ -26,7 +26,7 @@ fn greatest<B: Bin>() -> u32 {
 /// [`BinMatrix::from_floats`].
 ///
 /// A value that is no category of a categorical feature counts as missing. If it is negative, fractional
-/// or too large, it is also reported at the next wait, as [`Error::BadCategory`].
+/// or too large, it is also reported at the next wait, as [`BadCategory`](crate::Error::BadCategory).
 ///
 /// ```
 /// use ringfold::{Gpu, tree::{BinLayout, BinMatrix, Binner, Cuts, DeviceFloats}};

@@ -79,7 +79,7 @@ impl Gradients {
     }
 
     /// Records setting the scale from this rank's pairs alone. A NaN or an infinity is reported at the next
-    /// wait, as [`BadGradient`](Error::BadGradient).
+    /// wait, as [`BadGradient`](crate::Error::BadGradient).
     pub fn record_local_scale(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         self.record_measure(encoder)?;
         (self.has_scale, self.is_local) = (true, true);

@@ -77,7 +77,7 @@ fn bench_starts_processes_on_each_transport() {
         ["tcp", "shm", "mpi"].into_iter().filter(|&transport| transport != "mpi" || cfg!(feature = "mpi"))
     {
         let lines = json(&format!(
-            "all-reduce --ranks 3 --transport {transport} --memory host -b 100K -e 100K -d all -o all -n 1 -w 0"
+            "all-reduce --ranks 3 --transport {transport} --memory host -b 100K -e 100K -d all -o all"
         ));
         assert_eq!(
             (lines.len(), &lines[0]["ranks"], &lines[0]["transport"]),

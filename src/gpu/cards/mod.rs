@@ -27,7 +27,10 @@ const INSTALL_HINT: &str = if cfg!(target_vendor = "apple") {
 /// Both lists hold positions in wgpu's list of adapters.
 pub(crate) struct Cards {
     /// Each card once, in the order of the indices in a device list.
-    #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only the command lists them"))]
+    #[cfg_attr(
+        not(any(test, feature = "internals")),
+        expect(dead_code, reason = "only the command lists them")
+    )]
     pub all: Vec<usize>,
     /// Local rank r gets the r-th, wrapping round.
     pub turns: Vec<usize>,

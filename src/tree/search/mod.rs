@@ -100,10 +100,7 @@ impl SplitSearch {
     /// Sets a monotone constraint for each feature. With 1, a split's right child may not weigh less than its
     /// left one; with -1, not more; 0 is no constraint. The mean of the two weights then
     /// [bounds](SearchExtras::bounds) both subtrees. A constrained split may have the `split_cond` -1.
-    ///
-    /// # Errors
-    /// [`Error::LengthMismatch`]; [`Error::InvalidArgument`] for another number, or a constraint on a
-    /// categorical feature.
+    /// A categorical feature can have no constraint.
     pub fn monotone(self, directions: &[i8]) -> Result<Self> {
         check_len("the list of monotone constraints", directions.len(), self.matrix.features())?;
         for (feature, &direction) in directions.iter().enumerate() {
