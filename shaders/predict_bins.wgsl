@@ -10,6 +10,7 @@ struct Params {
     first_tree: u32,
     end_tree: u32,
     results_at: u32,
+    wants_leaves: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -48,7 +49,7 @@ fn key_of(row: u32, node: Node) -> u32 {
     let page = params.page;
     let stored = stored_bin(page, row, node.feature);
     var own_bin = stored;
-    if page.is_global != 0u {
+    if is_global(page) {
         own_bin -= cut_ptrs[node.feature];
     }
     let present = are_present(page, vec4(stored)).x;

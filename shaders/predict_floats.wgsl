@@ -8,6 +8,7 @@ struct Params {
     first_tree: u32,
     end_tree: u32,
     results_at: u32,
+    wants_leaves: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;

@@ -10,8 +10,6 @@ use crate::{
 /// Stands for a caller's operator.
 pub(crate) const SAMPLE_OPERATOR: &str = "fn combine(a: u32, b: u32) -> u32 { return a + b; }";
 
-const BOTH: [(bool, bool); 4] = [(false, false), (false, true), (true, false), (true, true)];
-
 /// A variant, and what the host gives it.
 #[derive(Debug)]
 pub struct Entry {
@@ -33,10 +31,14 @@ impl List {
 }
 
 fn storages() -> impl Iterator<Item = Storage> {
-    let each_packing =
-        |layout| [None, Some(8), Some(16)].map(|packed| Storage { layout, packed, has_whole_words: false });
-    let whole =
-        [8, 16].map(|bits| Storage { layout: Layout::Dense, packed: Some(bits), has_whole_words: true });
+    let storage = |layout, packed, whole| Storage {
+        layout,
+        packed,
+        has_whole_words: whole,
+        is_plain: whole && packed == Some(8),
+    };
+    let each_packing = move |layout| [None, Some(8), Some(16)].map(|packed| storage(layout, packed, false));
+    let whole = [8, 16].map(|bits| storage(Layout::Dense, Some(bits), true));
     [Layout::Dense, Layout::Sparse, Layout::Csr].into_iter().flat_map(each_packing).chain(whole)
 }
 
@@ -75,12 +77,10 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
         }
         let share = if flag && tuning.is_software() { Share::NodeInRounds } else { Share::Node };
         list.add(Searching { counts: false, full: false }.search(tuning, share));
-        for (leaves, categories) in BOTH {
-            list.add(tree::predict_floats(tuning, flag, leaves, categories));
-            storages().for_each(|storage| list.add(tree::predict_bins(tuning, storage, leaves, categories)));
-        }
+        [false, true].into_iter().for_each(|from_csr| list.add(tree::predict_floats(tuning, from_csr, flag)));
         [8, 16, 32].into_iter().for_each(|bits| list.add(tree::bin(tuning, bits, flag, false)));
         for storage in storages() {
+            list.add(tree::predict_bins(tuning, storage, flag));
             list.add(tree::atomic_partition(tuning, storage, flag));
             list.add(tree::stable_decide(tuning, storage, flag));
             list.add(tree::histogram_windows(tuning, storage));

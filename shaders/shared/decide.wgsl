@@ -64,11 +64,16 @@ fn decide_quad(ids: vec4<u32>, wanted: vec4<bool>, split: Work) -> vec2<u32> {
     if any(outside) {
         note_fault(true, FAULT_ROW, vec4(culprit(ids, outside), page.matrix_rows, 0u, 0u));
     }
+#if PLAIN
+    let on_page = wanted & !outside;
+    let own = wanted;
+#else
     let on_page = wanted & (ids - page.first_row < vec4(page.rows));
     let own = on_page | (outside & vec4(page.first_row == 0u));
     if !any(own) {
         return vec2(0u);
     }
+#endif
     let found = find_bins(select(vec4(0u), ids - page.first_row, on_page), on_page, split);
     let left = quad_bits(on_page & go_left(found, split));
     return vec2(left, quad_bits(own) & ~left);

@@ -46,9 +46,19 @@ fn page_of_row(page: Page, row: u32) -> Page {
 }
 #endif
 
+// With PLAIN, the matrix is of the usual kind: dense, in one page, with a byte for each feature's own bin. On
+// lavapipe, knowing that makes walks and partitions up to a tenth faster.
+fn is_global(page: Page) -> bool {
+#if PLAIN
+    return false;
+#else
+    return page.is_global != 0u;
+#endif
+}
+
 // What a dense matrix stores for the first bin of a feature.
 fn stored_first(page: Page, first_bins: vec4<u32>) -> vec4<u32> {
-    return select(vec4(0u), first_bins, page.is_global != 0u);
+    return select(vec4(0u), first_bins, is_global(page));
 }
 
 // Which values of a sparse row come before a feature's.
@@ -67,7 +77,11 @@ fn bin_index(page: Page, row: u32, column: u32) -> u32 {
 
 fn stored_bin(page: Page, row: u32, column: u32) -> u32 {
     let index = bin_index(page, row, column);
+#if PLAIN
+    return (bins[index / 4u] >> (index % 4u * 8u)) & 0xffu;
+#else
     return (bins[index >> page.word_shift] >> ((index << (5u - page.word_shift)) % 32u)) & page.bin_mask;
+#endif
 }
 
 // Four values, wherever they are.

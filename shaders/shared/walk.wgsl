@@ -68,20 +68,18 @@ fn find_leaf(root: u32, row: u32) -> Node {
     return node;
 }
 
-// Adds the leaves' values to the row's margin or, with LEAVES, writes the number of its leaf in one tree.
+// Adds the leaves' values to the row's margin or, with `wants_leaves`, writes the number of its leaf in one tree.
 // Errors count rows from `first_row`.
 fn walk(first_row: u32, row: u32) {
-#if LEAVES
-    results[params.results_at + row] = find_leaf(params.first_tree, row).feature;
-#else
+    let adds = params.wants_leaves == 0u;
     let start = results[params.results_at + row];
-    var margin = start;
+    var result = start;
     for (var tree = params.first_tree; tree < params.end_tree; tree++) {
+        let leaf = find_leaf(tree, row);
         // In software, so that every driver gives the same bits.
-        margin = f32_add(margin, find_leaf(tree, row).limit);
+        result = select(leaf.feature, f32_add(result, leaf.limit), adds);
     }
-    note_fault(f32_is_finite(start) & !f32_is_finite(margin), FAULT_MARGIN, vec4(first_row + row));
-    results[params.results_at + row] = margin;
-#endif
+    note_fault(adds & f32_is_finite(start) & !f32_is_finite(result), FAULT_MARGIN, vec4(first_row + row));
+    results[params.results_at + row] = result;
     report_fault();
 }

@@ -21,8 +21,8 @@ params! {
 
     struct CheckParams { floats: FloatParams }
     struct BinParams { floats: FloatParams, bins_at: u32, len: u32, first_step: u32 }
-    struct PredictFloatsParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32 }
-    struct PredictBinsParams { page: PageParams, first_tree: u32, end_tree: u32, results_at: u32 }
+    struct PredictFloatsParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
+    struct PredictBinsParams { page: PageParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
     struct SampleParams { rows: u32, first_row_low: u32, first_row_high: u32, key_low: u32, key_high: u32, limit: u32 }
     struct ResetParams { rows: u32 }
     struct MeasureParams { first_row: u32, rows: u32, gradients_at: u32, rows_low: u32, rows_high: u32 }
@@ -68,6 +68,8 @@ pub(crate) struct Storage {
     pub packed: Option<u32>,
     /// A dense row never starts inside a word.
     pub has_whole_words: bool,
+    /// It is dense, in one page, with a byte for each feature's own bin. Histograms go by `packed` alone.
+    pub is_plain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,9 +109,8 @@ pub(crate) fn bin(tuning: &Tuning, bits: u32, from_csr: bool, entries: bool) -> 
         .flag("ENTRIES", entries)
 }
 
-fn walking<P>(kernel: Kernel<P>, tuning: &Tuning, leaves: bool, categories: bool) -> Kernel<P> {
+fn walking<P>(kernel: Kernel<P>, tuning: &Tuning, categories: bool) -> Kernel<P> {
     kernel
-        .flag("LEAVES", leaves)
         .flag("HAS_CATEGORIES", categories)
         .flag("WIDE_LOADS", tuning.wide_loads)
         .constant("WORKGROUP_SIZE", tuning.workgroup_size())
@@ -118,19 +119,13 @@ fn walking<P>(kernel: Kernel<P>, tuning: &Tuning, leaves: bool, categories: bool
 pub(crate) fn predict_floats(
     tuning: &Tuning,
     from_csr: bool,
-    leaves: bool,
     categories: bool,
 ) -> Kernel<PredictFloatsParams> {
-    walking(Kernel::new("predict_floats").flag("FROM_CSR", from_csr), tuning, leaves, categories)
+    walking(Kernel::new("predict_floats").flag("FROM_CSR", from_csr), tuning, categories)
 }
 
-pub(crate) fn predict_bins(
-    tuning: &Tuning,
-    storage: Storage,
-    leaves: bool,
-    categories: bool,
-) -> Kernel<PredictBinsParams> {
-    walking(reading("predict_bins", storage), tuning, leaves, categories)
+pub(crate) fn predict_bins(tuning: &Tuning, storage: Storage, categories: bool) -> Kernel<PredictBinsParams> {
+    walking(reading("predict_bins", storage).flag("PLAIN", storage.is_plain), tuning, categories)
 }
 
 pub(crate) fn sample_rows(tuning: &Tuning) -> Kernel<SampleParams> {
@@ -160,6 +155,7 @@ fn deciding(
     categories: bool,
 ) -> Kernel<PartitionParams> {
     reading(entry_point, storage)
+        .flag("PLAIN", storage.is_plain)
         .flag("HAS_CATEGORIES", categories)
         .flag("MEMBER_RUNS", tuning.is_software())
         .flag("WIDE_LOADS", tuning.wide_loads)

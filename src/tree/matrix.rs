@@ -293,6 +293,10 @@ impl BinMatrix {
         Storage {
             layout,
             packed: is_packed.then_some(bits as u32),
+            is_plain: layout == Layout::Dense
+                && bits == 8
+                && !geometry.is_global()
+                && self.shared.pages.len() == 1,
             has_whole_words: is_packed
                 && layout == Layout::Dense
                 && (geometry.columns * bits).is_multiple_of(32),

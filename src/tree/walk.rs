@@ -92,6 +92,7 @@ impl Rows<'_> {
     ) -> Result<()> {
         let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
         let (first_tree, end_tree, categories) = (run.start as u32, run.end as u32, trees.sets.len > 0);
+        let wants_leaves = leaves.into();
         let shared = [("fault", gpu.fault_record()), ("nodes", trees.nodes), ("sets", trees.sets)];
         let turns: u64 = trees.costs[run].iter().map(|cost| cost.turns(self.search_turns())).sum();
         let grid = |rows: u32| Grid::covering(rows, tuning.workgroup_size(), turns);
@@ -99,8 +100,14 @@ impl Rows<'_> {
             Self::Floats(floats) => {
                 let (results, results_at) = gpu.window(results, 4);
                 commands.dispatch(
-                    &kernels::predict_floats(tuning, floats.is_csr(), leaves, categories),
-                    PredictFloatsParams { floats: floats.params, first_tree, end_tree, results_at },
+                    &kernels::predict_floats(tuning, floats.is_csr(), categories),
+                    PredictFloatsParams {
+                        floats: floats.params,
+                        first_tree,
+                        end_tree,
+                        results_at,
+                        wants_leaves,
+                    },
                     &[&shared[..], &floats.bindings(), &[("results", results)]].concat(),
                     grid(floats.params.rows),
                 )
@@ -109,8 +116,8 @@ impl Rows<'_> {
                 let (results, results_at) =
                     gpu.window(results.part(4 * u64::from(page.first_row), 4 * u64::from(page.rows)), 4);
                 commands.dispatch(
-                    &kernels::predict_bins(tuning, matrix.storage(), leaves, categories),
-                    PredictBinsParams { page, first_tree, end_tree, results_at },
+                    &kernels::predict_bins(tuning, matrix.storage(), categories),
+                    PredictBinsParams { page, first_tree, end_tree, results_at, wants_leaves },
                     &[&shared[..], &bins, &[("cut_ptrs", matrix.cut_ptrs_window()), ("results", results)]]
                         .concat(),
                     grid(page.rows),
