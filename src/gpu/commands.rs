@@ -142,8 +142,8 @@ impl<'a> Commands<'a> {
             let first = self.uniform(first)?;
             let find = |(name, entry): &(String, wgpu::BindGroupLayoutEntry)| {
                 match (entry.binding, bindings.iter().find(|(given, _)| given == name)) {
-                    (PARAMS, _) => Ok(Span::whole(&params)),
-                    (FIRST_WORKGROUP, _) => Ok(Span::whole(&first)),
+                    (PARAMS, None) => Ok(Span::whole(&params)),
+                    (FIRST_WORKGROUP, None) => Ok(Span::whole(&first)),
                     // wgpu cannot bind zero bytes, so an empty window becomes a buffer that nothing depends on.
                     (_, Some((_, window))) if window.len == 0 => Ok(gpu.filler(is_writable(entry))),
                     (_, Some(&(_, window))) => Ok(window),

@@ -177,6 +177,17 @@ fn a_listed_kernel_is_printed_as_whole_wgsl() {
 }
 
 #[test]
+fn listed_kernels_compile_and_run() {
+    // The first two take no parameters.
+    for start in crate::support::sweep([" probe", " stamp", " reset_rows"], [""]) {
+        let (success, out, err) = ringfold(&format!("kernel --compile{start}"), &[]);
+        let timed: Vec<_> = out.lines().map(|line| line.trim().split_once("  ").unwrap().1).collect();
+        assert!(success && !timed.is_empty(), "{err}");
+        assert!(timed.iter().all(|name| name.starts_with(start.trim())), "{out}");
+    }
+}
+
+#[test]
 fn bad_flags_say_what_is_wrong() {
     for (flags, message) in [
         ("all-reduce -d f128", "the choices are i8"),
