@@ -98,19 +98,22 @@ fn the_flags_of_nccl_tests_are_taken() {
     assert_eq!(column("broadcast -b 8 -e 8 -g 3 -r all", "root"), [0, 1, 2]);
     let (success, out, _) = ringfold("bench all-reduce --memory host -b 8 -e 8 -c 0 --json", &[]);
     assert!(success && out.contains("\"wrong\":null"), "{out}");
+}
 
-    // Under a launcher, `-g 1` is one rank of its job.
-    let (arguments, address) =
-        ("bench all-reduce --memory host -b 8 -e 8 --json -g", crate::processes::loopback());
-    let rank = |rank, gpus| {
-        let variables = [("RINGFOLD_RANK", rank), ("RINGFOLD_WORLD_SIZE", "2"), ("RINGFOLD_ADDR", &address)];
-        ringfold(&format!("{arguments} {gpus}"), &variables)
+#[test]
+fn under_a_launcher_a_benchmark_is_one_rank_of_its_job() {
+    let address = crate::processes::loopback();
+    let rank = |rank, flags| {
+        let variables = [("RINGFOLD_RANK", rank), ("RINGFOLD_WORLD_SIZE", "3"), ("RINGFOLD_ADDR", &address)];
+        ringfold(&format!("bench all-reduce --memory host -b 8 -e 8 --json{flags}"), &variables)
     };
     std::thread::scope(|scope| {
-        scope.spawn(|| assert!(rank("1", 1).0));
-        assert!(rank("0", 1).1.contains("\"ranks\":2"));
+        scope.spawn(|| assert!(rank("1", " -g 1").0));
+        scope.spawn(|| assert!(rank("2", "").0));
+        assert!(rank("0", "").1.contains("\"ranks\":3"));
     });
-    assert!(rank("0", 2).2.contains("-g and -t ask for 2 ranks in each process"));
+    assert!(rank("0", " --ranks 4").1.contains("\"ranks\":4"));
+    assert!(rank("0", " -g 2").2.contains("-g and -t ask for 2 ranks in each process"));
 }
 
 #[test]

@@ -30,10 +30,10 @@ pub enum Transport {
 /// Which ranks there are, and what joins them.
 #[derive(Args)]
 pub struct Ranks {
-    /// Start this many ranks here. Without it, threads run 2, and the other transports join the environment's job.
+    /// Start this many ranks here. Without it, processes join their launcher's job, and otherwise threads run 2.
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
     ranks: Option<usize>,
-    /// What carries the data between ranks [default: threads].
+    /// What carries the data between ranks [default: the launcher's, or threads].
     #[arg(long, value_enum, ignore_case = true)]
     transport: Option<Transport>,
     /// As in nccl-tests: this process runs -g times -t ranks. Under a launcher, both must be 1.
@@ -51,15 +51,14 @@ impl Ranks {
         job: &Job,
         rank_main: impl Fn(&Communicator, Transport) -> Result<()> + Sync,
     ) -> Result<()> {
-        let mut transport = self.transport.unwrap_or(Transport::Threads);
+        let joins = self.transport.is_none() && self.ranks.is_none() && internals::is_launched()?;
+        let transport =
+            self.transport.unwrap_or(if joins { Transport::Launcher } else { Transport::Threads });
         let Some(here) =
             self.ngpus.or(self.nthreads).map(|_| self.ngpus.unwrap_or(1) * self.nthreads.unwrap_or(1))
         else {
             return run(job, transport, self.ranks, |comm| rank_main(comm, transport));
         };
-        if self.transport.is_none() && self.ranks.is_none() && internals::is_launched()? {
-            transport = Transport::Launcher;
-        }
         let ranks = match (transport, self.ranks) {
             (Transport::Threads, None) => Some(here),
             (Transport::Threads, Some(ranks)) if here == ranks => Some(ranks),
