@@ -34,7 +34,7 @@ mod zero_copy_tests;
 pub use bytemuck;
 pub use collective::{
     AbortHandle, Caller, Communicator, Destination, DeviceCommunicator, Failed, Job, OwnThread, Pending,
-    Poller, Resizable, SharedCommunicator, Source, join, join_shared, local_ranks, run_threads,
+    Poller, Resizable, RootPasses, SharedCommunicator, Source, join, join_shared, local_ranks, run_threads,
 };
 pub use element::{Element, ElementType};
 pub use engine::ShardLayout;

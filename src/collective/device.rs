@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::communicator::Communicator;
-use crate::{Gpu, Result, engine::Scope};
+use crate::{Algorithm, Gpu, Result, engine::Scope};
 
 /// A [`Communicator`] for one device's buffers, from [`Communicator::device`]. Its collectives also take views by value,
 /// and refuse another device's buffers.
@@ -21,7 +21,7 @@ use crate::{Gpu, Result, engine::Scope};
 /// assert_eq!(gathered[0], [1, 2, 2]);
 /// # Ok::<(), ringfold::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DeviceCommunicator(Communicator);
 
 impl Communicator {
@@ -32,6 +32,12 @@ impl Communicator {
 }
 
 impl DeviceCommunicator {
+    /// See [`Communicator::with_algorithm`].
+    #[must_use]
+    pub fn with_algorithm(&self, algorithm: Algorithm) -> Self {
+        Self(self.0.with_algorithm(algorithm))
+    }
+
     /// See [`Communicator::fold_on_host`].
     #[must_use]
     pub fn fold_on_host(&self, host_fold: bool) -> Self {

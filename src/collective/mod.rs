@@ -15,6 +15,7 @@ mod shared;
 pub use abort::AbortHandle;
 pub use buffers::{Destination, Resizable, Source};
 pub use caller::Caller;
+pub use collectives::RootPasses;
 pub use communicator::Communicator;
 pub use device::DeviceCommunicator;
 pub use driver::Poller;

@@ -170,6 +170,37 @@ fn fused_and_separate_ordered_all_reduces_give_the_same_bits() {
 }
 
 #[test]
+fn one_function_takes_either_communicator() {
+    fn ranks<M: ringfold::Poller + ringfold::RootPasses<[u8]>>(
+        comm: &ringfold::Communicator<M>,
+    ) -> Result<[u8; 2]> {
+        let mut all = [9; 2];
+        comm.gather(&[comm.rank() as u8], (comm.rank() == 0).then_some(&mut all[..]), 0)?;
+        Ok(all)
+    }
+    assert_eq!(job().run_threads(2, ranks).unwrap(), [[0, 1], [9, 9]]);
+    std::thread::scope(|scope| {
+        let shared = ringfold::local_ranks(2).unwrap().into_iter();
+        let threads: Vec<_> = shared.map(|comm| scope.spawn(move || ranks(&comm).unwrap())).collect();
+        assert_eq!(
+            Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap())),
+            [[0, 1], [9, 9]]
+        );
+    });
+}
+
+#[test]
+fn a_device_handle_keeps_its_device_with_an_algorithm() {
+    let sums = job().run_threads(3, |comm| {
+        let peers = comm.device(gpu()).clone().with_algorithm(Algorithm::Ordered);
+        let (own, mut sum) = (gpu().upload(&[[1e8f32, -1e8, 1.0][comm.rank()]])?, gpu().zeros(1)?);
+        peers.reduce(&own, (comm.rank() == 0).then_some(&mut sum), ReduceOp::Sum, 0)?;
+        sum.to_vec()
+    });
+    assert_eq!(sums.unwrap(), [[1.0], [0.0], [0.0]]);
+}
+
+#[test]
 fn fused_tensors_must_match_one_by_one() {
     for outcome in outcomes(&job(), 2, |comm| {
         comm.all_reduce_fused(<[_; 2]>::from([0u8; 5].split_at_mut(2 + comm.rank())), ReduceOp::Sum)
