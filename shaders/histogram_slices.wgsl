@@ -24,6 +24,7 @@ struct Params {
     first_span_row: u32,
     end_span_row: u32,
     gradients_at: u32,
+    are_coded: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -40,7 +41,7 @@ struct Params {
 @group(0) @binding(6) var<storage, read> gradients: array<vec2<u32>>;
 // The batch's nodes, and then a slice for each span but the first. Each has an entry per bin, and a total.
 @group(0) @binding(7) var<storage, read_write> histograms: array<StoredSums>;
-// For each span, one more than the batch's node that its slice belongs to. It stays 0 if the slice is unused.
+// For each span, one more than the batch's node that its slice belongs to. It is 0 if the slice is unused.
 @group(0) @binding(8) var<storage, read_write> owners: array<u32>;
 @group(0) @binding(15) var<uniform> scale: Scale;
 
@@ -128,14 +129,17 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let span_start = batch_start + min(span, params.spans) * span_rows;
     let first = span_start + params.first_span_row;
     let end = min(span_start + min(params.end_span_row, span_rows), batch_start + batch_rows);
-    let quantiser = new_quantiser(scale);
+    let quantiser = new_quantiser(scale, params.are_coded != 0u);
+    let leads = thread % params.runs == 0u;
+    if leads & (span < params.spans) & (params.first_span_row == 0u) {
+        owners[span] = 0u;
+    }
     if first >= end {
         report_fault();
         return;
     }
 
     let entries = params.bins + 1u;
-    let leads = thread % params.runs == 0u;
     let total_bin = select(NO_BIN, params.bins, leads);
     let run = load_run(thread % params.runs);
     var node = find_node(params.plan, first);

@@ -12,6 +12,7 @@ struct Params {
     groups: u32,
     bins: u32,
     gradients_at: u32,
+    are_coded: u32,
     // In 64-bit values.
     histograms_at: u32,
 }
@@ -90,7 +91,7 @@ fn add_quad(node: u32, group: Group, windowed: bool, entries: vec4<u32>, sums: S
 
 // Returns the sum over this thread's rows.
 fn add_rows(tile: Tile, group: Group, windowed: bool, local: u32) -> Sums {
-    let quantiser = new_quantiser(scale);
+    let quantiser = new_quantiser(scale, params.are_coded != 0u);
     let quad = column_quad(params.page, group.first_quad + local % group.quads);
     let rows_per_turn = WORKGROUP_SIZE / group.quads;
     let own_row = local / group.quads;

@@ -1,4 +1,5 @@
-// Adds the slices that `histogram_slices` filled to their nodes' histograms. A thread takes one entry of all.
+// Adds the slices that `histogram_slices` filled to their nodes' histograms, and empties them. A thread takes one
+// entry of all.
 
 #import grid, sums
 #needs WORKGROUP_SIZE
@@ -24,9 +25,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     for (var span = 1u; span < params.spans; span++) {
         let owner = owners[span];
         if owner != 0u {
-            sums = stored_add(sums, histograms[(params.nodes + span - 1u) * params.entries + entry]);
-            // A node's slices are neighbours. `owners` ends with a 0.
-            if owners[span + 1u] != owner {
+            let own = (params.nodes + span - 1u) * params.entries + entry;
+            sums = stored_add(sums, histograms[own]);
+            histograms[own] = StoredSums();
+            // A node's slices are neighbours.
+            if span + 1u == params.spans || owners[span + 1u] != owner {
                 let place = (owner - 1u) * params.entries + entry;
                 histograms[place] = stored_add(histograms[place], sums);
                 sums = StoredSums();

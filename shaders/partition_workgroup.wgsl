@@ -8,15 +8,15 @@ struct Params {
     page: Page,
     plan: Plan,
     categories_at: u32,
-    children_at: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
 @group(0) @binding(1) var<storage, read_write> fault: Fault;
 @group(0) @binding(2) var<storage, read> work: array<Work>;
 @group(0) @binding(3) var<storage, read> bins: array<u32>;
-// A copy of the row set, so that rows can go straight to their places, and the gaps need no work.
-@group(0) @binding(4) var<storage, read> source: array<StoredIds>;
+// A copy of the row set, so that rows can go straight to their places, and the gaps need no work. It is
+// writable only so that the grower may keep both in one buffer.
+@group(0) @binding(4) var<storage, read_write> source: array<StoredIds>;
 @group(0) @binding(5) var<storage, read> categories: array<u32>;
 @group(0) @binding(6) var<storage, read_write> rows: array<u32>;
 @group(0) @binding(7) var<storage, read_write> children: array<Cursors>;
@@ -86,7 +86,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let counted = team_count(local, countOneBits(sides.x) | (countOneBits(sides.y) << 16u));
     let counts = halves(counted.y);
     if local == 0u {
-        let claimed = claim(tile.node, counts);
+        let claimed = claim(work[tile.node].children, counts);
         atomicStore(&starts[0], claimed.x);
         atomicStore(&starts[1], claimed.y);
     }

@@ -12,6 +12,8 @@ struct Params {
     splits_at: u32,
     // 0 if the host has checked that no ranges overlap.
     may_overlap: u32,
+    // The distance between ranges, without LIGHTER.
+    range_step: u32,
     // The rest are for PARTITION.
     features: u32,
     category_words: u32,
@@ -37,7 +39,7 @@ fn given_range(node: u32) -> NodeRange {
     // There are two children for each node, and the one with less hessian stands for it.
     return ranges[params.ranges_at + 2u * node + lighter_child(splits[params.splits_at + node])];
 #else
-    return ranges[params.ranges_at + node];
+    return ranges[params.ranges_at + node * params.range_step];
 #endif
 }
 
@@ -77,6 +79,7 @@ fn start_split(node: u32, range: NodeRange, usable: bool) -> bool {
     work[node].categories = split.categories;
     work[node].first_bin = first_bin;
     work[node].end_bin = end_bin;
+    work[node].children = params.children_at + 2u * node + vec2(0u, 1u);
     // The children start empty and grow towards each other. A node that stays whole is its left child.
     let divides = wanted & known & fits & is_own;
     children[params.children_at + 2u * node] = NodeRange(range.begin, select(range.end, range.begin, divides));

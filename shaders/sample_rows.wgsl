@@ -1,49 +1,63 @@
-// Lists the rows of a sample. Whether a row is in it depends only on the key and on the row's index in the job.
-// A thread takes 32 rows, and claims their places at once.
+// Lists the rows of a page that a tree is grown on. Whether a row is drawn depends only on the tree's key and on the
+// row's index in the job. A thread looks at 32 rows, and claims their places at once.
 
-#import grid, u64
+#import draft, faults, grid, keys, u64
 #needs WORKGROUP_SIZE
 
 struct Params {
-    rows: u32,
+    places: Places,
+    page: u32,
+    first_row: u32,
+    matrix_rows: u32,
+    // The rows to look at: this many of `ids` or, without `has_ids`, of the page's own.
+    count: u32,
+    has_ids: u32,
     // The index in the job of this rank's first row.
-    first_row_low: u32,
-    first_row_high: u32,
-    key_low: u32,
-    key_high: u32,
-    // A row is in the sample if its draw is under this.
+    first_index_low: u32,
+    first_index_high: u32,
+    // With `draws`, a row is kept only if its draw is under `limit`.
+    draws: u32,
     limit: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read_write> rows: array<u32>;
+@group(0) @binding(1) var<storage, read_write> fault: Fault;
+@group(0) @binding(2) var<storage, read_write> draft: Draft;
+@group(0) @binding(3) var<storage, read_write> lists: array<atomic<u32>>;
+@group(0) @binding(4) var<storage, read> ids: array<u32>;
+@group(0) @binding(5) var<storage, read_write> rows: array<u32>;
 // The sample's `NodeRange`, which starts as 0..0.
-@group(0) @binding(2) var<storage, read_write> root: array<atomic<u32>, 2>;
+@group(0) @binding(6) var<storage, read_write> root: array<atomic<u32>, 2>;
 
-// MurmurHash3's last step.
-fn scramble(word: u32) -> u32 {
-    var bits = (word ^ (word >> 16u)) * 0x85ebca6bu;
-    bits = (bits ^ (bits >> 13u)) * 0xc2b2ae35u;
-    return bits ^ (bits >> 16u);
-}
-
-fn draw(row: u32) -> u32 {
-    let index = u64_add(U64(params.first_row_low, params.first_row_high), U64(row, 0u));
-    return scramble((scramble(index.x ^ params.key_low) + index.y) ^ params.key_high);
+fn row_at(index: u32) -> u32 {
+    if params.has_ids != 0u {
+        return ids[index];
+    }
+    return params.first_row + index;
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let first = 32u * (workgroup_index(id, grid) * WORKGROUP_SIZE + local);
+    let key = subkey(tree_key(), DRAW_ROWS);
+    let room = page_rows(params.page);
     var kept = 0u;
-    for (var row = first; row < min(first + 32u, params.rows); row++) {
-        kept |= u32(draw(row) < params.limit) << (row - first);
+    for (var index = first; index < min(first + 32u, params.count); index++) {
+        let row = row_at(index);
+        note_fault(row >= params.matrix_rows, FAULT_ROW, vec4(row, params.matrix_rows, 0u, 0u));
+        let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
+        kept |= u32((row - params.first_row < room) & ((params.draws == 0u) | (draw < params.limit))) << (index - first);
     }
-    if kept == 0u {
-        return;
+    if kept != 0u {
+        let count = countOneBits(kept);
+        var place = atomicAdd(&root[1], count);
+        if note_fault(place + count > room, FAULT_REPEATED_ROWS, vec4(0u)) {
+            atomicMin(&root[1], room);
+        }
+        for (; (kept != 0u) & (place < room); place++) {
+            rows[place] = row_at(first + firstTrailingBit(kept));
+            kept &= kept - 1u;
+        }
     }
-    for (var place = atomicAdd(&root[1], countOneBits(kept)); kept != 0u; place++) {
-        rows[place] = first + firstTrailingBit(kept);
-        kept &= kept - 1u;
-    }
+    report_fault();
 }

@@ -96,7 +96,7 @@ fn load_running(local: u32) -> Tally {
 // A doubling scan within each feature. All threads must call it together.
 fn context_of(node: u32, index: u32, segment: Segment, total: Tally) -> Context {
     let local = index % WORKGROUP_SIZE;
-    let own = tally_bins(node, segment.first_bin, segment.end_bin);
+    let own = tally_bins(segment.first_bin, segment.end_bin);
     var running = own;
     store_running(local, running);
     for (var distance = 1u; distance < params.most_siblings; distance *= 2u) {
@@ -145,12 +145,12 @@ fn estimate_split(estimator: Estimator, parent: Parent, left: Tally, direction: 
     return select(HOPELESS, bounds, both_have_rows(left, parent.total));
 }
 
-fn shortlist(node: u32, segment: Segment, lone_bin: u32, context: Context, parent: Parent, estimator: Estimator) -> Shortlist {
+fn shortlist(segment: Segment, lone_bin: u32, context: Context, parent: Parent, estimator: Estimator) -> Shortlist {
     var list = Shortlist(context, 0u, 0u, vec2(least_useful(estimator, parent.total.sums), HOPELESS.y));
     let has_missing = !is_empty(context.missing);
     var present = context.before;
     for (var bin = segment.first_bin; bin < segment.end_bin; bin++) {
-        let tally = bin_tally(node, bin);
+        let tally = bin_tally(bin);
         if is_new_split(bin, tally, segment.first_bin, lone_bin) {
             let before = present;
             present = tally_add(present, tally);
@@ -179,7 +179,7 @@ fn place_of(feature_bins: vec2<u32>, bin: u32, default_left: bool) -> u32 {
     return feature_bins.x + select(bin, 2u * feature_bins.y - 2u - bin, default_left);
 }
 
-fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, parent: Parent, earlier: Candidate) -> Candidate {
+fn score_exactly(segment: Segment, lone_bin: u32, list: Shortlist, parent: Parent, earlier: Candidate) -> Candidate {
     let feature_bins = vec2(segments[segment.first_sibling].first_bin, segments[segment.end_sibling - 1u].end_bin);
     let step = 1u + u32(is_empty(list.context.missing));
     var best = earlier;
@@ -191,7 +191,7 @@ fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, pa
         let bin = way / 2u;
         let default_left = way % 2u != 0u;
         if !default_left {
-            tally = bin_tally(node, bin);
+            tally = bin_tally(bin);
             present = tally_add(present, tally);
         }
         if is_new_split(bin, tally, list.first_bin, lone_bin) {
@@ -207,7 +207,7 @@ fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, pa
             }
         }
     }
-    for (; next < segment.end_bin && is_empty(bin_tally(node, next)); next++) {
+    for (; next < segment.end_bin && is_empty(bin_tally(next)); next++) {
         best.split_cond++;
         best.place--;
     }
@@ -218,12 +218,12 @@ fn score_exactly(node: u32, segment: Segment, lone_bin: u32, list: Shortlist, pa
 fn search_segment(node: u32, index: u32, parent: Parent, estimator: Estimator, earlier: Candidate) -> Candidate {
     let segment = own_segment(node, index);
     let lone_bin = lone_missing_bin(index, segment);
-    let list = shortlist(node, segment, lone_bin, context_of(node, index, segment, parent.total), parent, estimator);
+    let list = shortlist(segment, lone_bin, context_of(node, index, segment, parent.total), parent, estimator);
     atomicMax(&bound_to_beat, bitcast<u32>(list.bounds.x));
     workgroupBarrier();
     var best = earlier;
     if list.bounds.y >= bitcast<f32>(atomicLoad(&bound_to_beat)) {
-        best = score_exactly(node, segment, lone_bin, list, parent, best);
+        best = score_exactly(segment, lone_bin, list, parent, best);
     }
     return best;
 }
@@ -232,10 +232,10 @@ fn search_segment(node: u32, index: u32, parent: Parent, estimator: Estimator, e
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let node = workgroup_index(id, grid) / params.parts;
     let part = workgroup_index(id, grid) % params.parts;
-    if node >= params.nodes {
+    if !open_histogram(node) {
         return;
     }
-    let total = bin_tally(node, params.bins);
+    let total = bin_tally(params.bins);
     let units = unit_powers(scale);
     let estimator = new_estimator(params.rule, units, bounds_of(node));
     if local == 0u {

@@ -58,8 +58,8 @@ fn load_feature(node: u32, index: u32, is_filled: bool) -> Feature {
 }
 
 // Bounds do not apply.
-fn sort_key(node: u32, bin: u32, units: vec2<i32>) -> u32 {
-    return f32_key(side_of(bin_sums(node, bin), params.rule, units, UNBOUNDED).weight);
+fn sort_key(bin: u32, units: vec2<i32>) -> u32 {
+    return f32_key(side_of(bin_sums(bin), params.rule, units, UNBOUNDED).weight);
 }
 
 // Equal weights stay in the order of their bins.
@@ -72,9 +72,9 @@ fn order_pair(low: u32, high: u32) {
     }
 }
 
-fn sort_categories(node: u32, feature: Feature, count: u32, units: vec2<i32>, local: u32) {
+fn sort_categories(feature: Feature, count: u32, units: vec2<i32>, local: u32) {
     for (var category = local; category < count; category += WORKGROUP_SIZE) {
-        store_item(feature.first_item + category, vec2(sort_key(node, feature.first_bin + category, units), category));
+        store_item(feature.first_item + category, vec2(sort_key(feature.first_bin + category, units), category));
     }
     storageBarrier();
     sort(feature.first_item, count, local);
@@ -86,7 +86,7 @@ fn sorted_category(feature: Feature, from_end: bool, rank: u32) -> u32 {
 
 // Candidate 2c sends category c right, and 2c + 1 all the others. With sorting, candidate j - 1 sends the first
 // j right, and n + j - 1 the last j of the n. A thread takes a run of them.
-fn best_of_run(node: u32, feature: Feature, sorted: bool, parent: Parent, local: u32) -> Candidate {
+fn best_of_run(feature: Feature, sorted: bool, parent: Parent, local: u32) -> Candidate {
     let second = local % 2u != 0u;
     let count = select(feature.categories, min(feature.categories, params.max_category_set) - 1u, sorted);
     let run_len = divide_up(count, WORKGROUP_SIZE / 2u);
@@ -96,11 +96,11 @@ fn best_of_run(node: u32, feature: Feature, sorted: bool, parent: Parent, local:
     var gathered = Tally();
     for (var rank = 0u; rank < select(feature.categories, first, sorted) && first < end; rank++) {
         let category = select(rank, sorted_category(feature, second, rank), sorted);
-        gathered = tally_add(gathered, bin_tally(node, feature.first_bin + category));
+        gathered = tally_add(gathered, bin_tally(feature.first_bin + category));
     }
     var best = Candidate();
     for (var rank = first; rank < end; rank++) {
-        var right = bin_tally(node, feature.first_bin + select(rank, sorted_category(feature, second, rank), sorted));
+        var right = bin_tally(feature.first_bin + select(rank, sorted_category(feature, second, rank), sorted));
         if sorted {
             gathered = tally_add(gathered, right);
             right = gathered;
@@ -140,10 +140,10 @@ fn write_set(feature: Feature, sorted: bool, number: u32, local: u32) {
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let node = workgroup_index(id, grid) / params.categorical_features;
     let index = workgroup_index(id, grid) % params.categorical_features;
-    if node >= params.nodes {
+    if !open_histogram(node) {
         return;
     }
-    let total = bin_tally(node, params.bins);
+    let total = bin_tally(params.bins);
     let feature = load_feature(node, index, !is_empty(total));
     if local == 0u {
         atomicStore(&category_count, feature.categories);
@@ -157,10 +157,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
     storageBarrier();
     if sorted {
-        sort_categories(node, feature, count, units, local);
+        sort_categories(feature, count, units, local);
     }
 
-    let best = best_of_run(node, feature, sorted, new_parent(node, total, units, bounds_of(node)), local);
+    let best = best_of_run(feature, sorted, new_parent(node, total, units, bounds_of(node)), local);
     report_fault();
     if is_elected(local, best) {
         candidates[candidate_index(params, node, params.parts + index)] = best;

@@ -21,7 +21,7 @@ const WORKGROUP_SIZE = 64u;
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let node = workgroup_index(id, grid);
-    if node >= params.nodes {
+    if !open_histogram(node) {
         return;
     }
     var best = Candidate();
@@ -32,7 +32,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         }
     }
     if is_elected(local, best) {
-        write_split(node, bin_sums(node, params.bins), best, unit_powers(scale));
+        write_split(node, bin_sums(params.bins), best, unit_powers(scale));
     }
     report_fault();
 }

@@ -14,8 +14,8 @@
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let index = workgroup_index(id, grid) * WORKGROUP_SIZE + local;
-    if index < params.nodes * params.segments {
+    if open_histogram(index / params.segments) {
         let segment = segments[index % params.segments];
-        segment_tallies[index] = tally_bins(index / params.segments, segment.first_bin, segment.end_bin);
+        segment_tallies[index] = tally_bins(segment.first_bin, segment.end_bin);
     }
 }

@@ -7,7 +7,6 @@ struct Params {
     page: Page,
     plan: Plan,
     categories_at: u32,
-    children_at: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;

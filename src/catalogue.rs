@@ -3,6 +3,7 @@
 use crate::{
     ElementType, ReduceOp,
     gpu::{Kernel, Params, Tuning, Variant, stamp, transfer},
+    grow::kernels as grow,
     reduce::kernels::{self as reduce, Access},
     tree::kernels::{self as tree, Layout, Searching, Share, Storage},
 };
@@ -54,7 +55,12 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
     list.add(tree::plan(false, true));
     list.add(tree::bin(tuning, 32, true, true));
     list.add(tree::check_columns(tuning));
-    list.add(tree::sample_rows(tuning));
+    list.add(grow::start());
+    list.add(grow::pairs(tuning));
+    list.add(grow::sample_rows(tuning));
+    list.add(grow::features());
+    list.add(grow::step());
+    list.add(grow::subtract(tuning));
     list.add(tree::subtract(tuning));
     list.add(tree::stable_count());
     list.add(tree::stable_sum());
@@ -80,6 +86,7 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
         [false, true].into_iter().for_each(|from_csr| list.add(tree::predict_floats(tuning, from_csr, flag)));
         [8, 16, 32].into_iter().for_each(|bits| list.add(tree::bin(tuning, bits, flag, false)));
         for storage in storages() {
+            list.add(grow::margins(tuning, storage));
             list.add(tree::predict_bins(tuning, storage, flag));
             list.add(tree::atomic_partition(tuning, storage, flag));
             list.add(tree::stable_decide(tuning, storage, flag));

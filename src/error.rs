@@ -155,6 +155,13 @@ pub enum Error {
     #[error("row {row} has the gradient pair ({gradient}, {hessian}), which is {problem}")]
     #[non_exhaustive]
     BadGradient { row: usize, gradient: f32, hessian: f32, problem: &'static str },
+    /// A recorded tree's pairs have so wide a range that rounding may have mattered. [`grow`](crate::grow::Grower::grow)
+    /// checks such a tree row by row, and grows it again in finer units if it must.
+    #[error(
+        "the pairs of tree {tree} have too wide a range to be checked on the device; grow that tree with `grow`"
+    )]
+    #[non_exhaustive]
+    WideRange { tree: u64 },
     /// A feature's cuts decrease, are NaN, or are not categories.
     #[error("the cuts of feature {feature} {problem}")]
     #[non_exhaustive]

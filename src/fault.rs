@@ -56,6 +56,13 @@ const FAULTS: &[(&str, Explain)] = &[
             "a sum or a weight of node {node} overflows f32; scale the gradient pairs down, or raise `l2`"
         ))
     }),
+    ("VALUE", |[weight, rate, ..]| {
+        let [weight, rate] = [weight, rate].map(f32::from_bits);
+        Error::invalid(format!("the weight {weight} times the learning rate {rate} overflows f32"))
+    }),
+    ("REPEATED_ROWS", |_| {
+        Error::invalid("the row set has a row more than once; to weight a row, scale its gradient pair")
+    }),
     ("JOB_ROWS", |[low, high, ..]| Error::LimitExceeded {
         what: "the number of rows in the job",
         value: u64::from(high) << 32 | u64::from(low),

@@ -9,21 +9,36 @@ fn unit_powers(scale: Scale) -> vec2<i32> {
     return vec2(f32_exponent(scale.bounds.x), f32_exponent(scale.bounds.y)) + i32(row_bits(scale)) - 188;
 }
 
-// A positive hessian is at least one unit, so that a row that has weight never looks as if it had none.
-fn quantise_pair(pair: vec2<u32>, units: vec2<i32>) -> Sums {
-    let hessian = quantise(pair.y, units.y);
-    let vanishes = (bitcast<i32>(pair.y) > 0) & all(hessian == U64());
-    return Sums(quantise(pair.x, units.x), hessian | U64(u32(vanishes), 0u));
+// A *code* is a whole number of units in one word: a signed number of 26 bits, and under it how far to shift that left.
+const SHIFT_BITS = 6u;
+
+fn code_of(whole: u32, shift: u32, is_negative: bool) -> u32 {
+    return (select(whole, 0u - whole, is_negative) << SHIFT_BITS) | shift;
 }
 
 // Rounds halves away from zero.
-fn quantise(value: u32, unit: i32) -> U64 {
+fn encode(value: u32, unit: i32) -> u32 {
     let magnitude = value & ~F32_SIGN;
     let shift = f32_exponent(magnitude) - unit - 150;
     let dropped = u32(clamp(-shift, 0, 31));
     let kept = (f32_significand(magnitude) + ((1u << dropped) >> 1u)) >> dropped;
-    let fixed = u64_shift_left(U64(kept, 0u), u32(clamp(shift, 0, 38)));
-    return select(fixed, u64_subtract(U64(), fixed), value >= F32_SIGN);
+    return code_of(kept, u32(clamp(shift, 0, 38)), value >= F32_SIGN);
+}
+
+// A positive hessian is at least one unit, so that a row that has weight never looks as if it had none.
+fn encode_pair(pair: vec2<u32>, units: vec2<i32>) -> vec2<u32> {
+    let hessian = encode(pair.y, units.y);
+    let vanishes = (bitcast<i32>(pair.y) > 0) & (hessian == 0u);
+    return vec2(encode(pair.x, units.x), hessian | (u32(vanishes) << SHIFT_BITS));
+}
+
+fn decode(code: u32) -> U64 {
+    let signed = bitcast<i32>(code);
+    return u64_shift_left(bitcast<U64>(vec2(signed >> SHIFT_BITS, signed >> 31u)), code % (1u << SHIFT_BITS));
+}
+
+fn decode_pair(codes: vec2<u32>) -> Sums {
+    return Sums(decode(codes.x), decode(codes.y));
 }
 
 // The nearest `f32`, as bits.

@@ -7,10 +7,10 @@
 #needs masks
 
 fn may_use(node: u32, feature: u32) -> bool {
-    if params.mask_words == 0u {
+    if params.has_masks == 0u {
         return true;
     }
-    return ((masks[params.masks_at + node * params.mask_words + feature / 32u] >> (feature % 32u)) & 1u) != 0u;
+    return ((masks[params.masks_at + node * params.mask_step + feature / 32u] >> (feature % 32u)) & 1u) != 0u;
 }
 #endif
 

@@ -6,11 +6,13 @@
 struct Quantiser {
     units: vec2<i32>,
     greatest_exponents: vec2<u32>,
+    // The grower has done both already.
+    are_coded: bool,
 }
 
-fn new_quantiser(scale: Scale) -> Quantiser {
+fn new_quantiser(scale: Scale, are_coded: bool) -> Quantiser {
     note_fault(row_bits(scale) > MAX_ROW_BITS, FAULT_JOB_ROWS, vec4(job_rows(scale), 0u, 0u));
-    return Quantiser(unit_powers(scale), max(scale.bounds >> vec2(23u), vec2(1u)));
+    return Quantiser(unit_powers(scale), max(scale.bounds >> vec2(23u), vec2(1u)), are_coded);
 }
 
 // This is all the work that a page does on another page's row.
@@ -21,8 +23,11 @@ fn is_on_page(page: Page, row_id: u32) -> bool {
 
 // Zero for a bad pair.
 fn pair_sums(quantiser: Quantiser, row_id: u32, pair: vec2<u32>) -> Sums {
+    if quantiser.are_coded {
+        return decode_pair(pair);
+    }
     let exponents = (pair >> vec2(23u)) & vec2(0xffu);
     let kind = select(FAULT_OVER_SCALE, FAULT_NOT_FINITE, any(exponents == vec2(0xffu)));
     let bad = note_fault(any(exponents > quantiser.greatest_exponents), kind, vec4(row_id, pair, 0u));
-    return select(quantise_pair(pair, quantiser.units), Sums(), bad);
+    return select(decode_pair(encode_pair(pair, quantiser.units)), Sums(), bad);
 }

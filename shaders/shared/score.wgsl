@@ -58,3 +58,13 @@ fn side_of(sums: Sums, rule: Rule, units: vec2<i32>, bounds: Bounds) -> Side {
     let magnitudes = vec3(gradient, divisor, step) & vec3(~F32_SIGN);
     return Side(gradient, hessian, divisor, ratio, weight, any(magnitudes >= vec3(F32_INFINITY)));
 }
+
+#if FULL
+// The left child's and the right one's. Under a constraint, the mean of their weights bounds both subtrees.
+fn bounds_of_children(bounds: Bounds, direction: i32, weights: vec2<u32>) -> vec4<u32> {
+    let half = 0x3f000000u;
+    let between = select(weights, weights.yx, direction < 0);
+    let mean = clamp_weight(f32_add(f32_multiply(weights.x, half), f32_multiply(weights.y, half)), between);
+    return select(bounds.xyxy, vec4(mean), vec4(direction) == vec4(-1, 1, 1, -1));
+}
+#endif

@@ -20,10 +20,12 @@ struct Params {
     category_words: u32,
     max_one_hot: u32,
     max_category_set: u32,
-    // 0 if every feature is allowed.
-    mask_words: u32,
+    // The distance between two nodes' masks. It is 0 if they share one.
+    mask_step: u32,
+    has_masks: u32,
     has_bounds: u32,
     has_sums: u32,
+    has_slots: u32,
     // Where each list starts in its binding. The first counts entries, and the second 64-bit values.
     histograms_at: u32,
     counts_at: u32,

@@ -13,9 +13,9 @@ struct Plan {
 
 // One per node, and a last one whose `first_tile` is the total. A node to skip has an empty range.
 struct Work {
-    first_tile: u32,
     begin: u32,
     end: u32,
+    first_tile: u32,
     // The next node that has tiles, if this one has any.
     next: u32,
     // Only partitioning uses these.
@@ -25,6 +25,8 @@ struct Work {
     categories: u32,
     first_bin: u32,
     end_bin: u32,
+    // Where the ranges of the left child and the right one are.
+    children: vec2<u32>,
 }
 
 struct Tile {
@@ -53,7 +55,8 @@ fn find_tile(plan: Plan, index: u32) -> Tile {
         let first = work[node].begin;
         let start = (first & ~(plan.tile_alignment - 1u)) + (index - work[node].first_tile) * plan.tile_rows;
         let begin = max(start, first);
-        tile = Tile(index, node, begin, min(start + plan.tile_rows, work[node].end) - begin);
+        // The grower gives a child its tiles before it knows how many rows it has.
+        tile = Tile(index, node, begin, clamp(work[node].end, begin, start + plan.tile_rows) - begin);
     }
     return tile;
 }

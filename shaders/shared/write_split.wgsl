@@ -1,21 +1,10 @@
 // Writing a node's split, and what it means for the children.
 
-#import election, f32, faults, node_rules, records, score, sums
+#import election, faults, node_rules, records, score, sums
 #needs params, splits, weights, child_sums
 
 #if FULL
 #needs child_bounds
-
-// Under a constraint, the mean of the children's weights bounds both subtrees.
-fn write_bounds(node: u32, direction: i32, left_weight: u32, right_weight: u32) {
-    let bounds = bounds_of(node);
-    let half = 0x3f000000u;
-    let between = select(Bounds(left_weight, right_weight), Bounds(right_weight, left_weight), direction < 0);
-    let mean = clamp_weight(f32_add(f32_multiply(left_weight, half), f32_multiply(right_weight, half)), between);
-    let at = params.child_bounds_at + 2u * node;
-    child_bounds[at] = select(bounds, Bounds(mean), vec2(direction == -1, direction == 1));
-    child_bounds[at + 1u] = select(bounds, Bounds(mean), vec2(direction == 1, direction == -1));
-}
 #endif
 
 // `splits` holds each `Split` as words, so that no driver can flush a subnormal on its way out.
@@ -42,7 +31,9 @@ fn write_split(node: u32, node_total: Sums, best: Candidate, units: vec2<i32>) {
     }
 #if FULL
     if params.has_bounds != 0u {
-        write_bounds(node, best.direction, left.weight, right.weight);
+        let both = bounds_of_children(bounds, best.direction, vec2(left.weight, right.weight));
+        child_bounds[params.child_bounds_at + 2u * node] = both.xy;
+        child_bounds[params.child_bounds_at + 2u * node + 1u] = both.zw;
     }
 #endif
 }

@@ -3,16 +3,17 @@
 //! An encoder reports its errors only to its owner, at `finish`. So everything that can fail
 //! happens first, inside error scopes, and a kernel that fails records nothing.
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::{collections::HashSet, num::NonZeroU64, sync::Arc};
 
+use bytemuck::Zeroable;
 use wgpu::BufferUsages;
 
 use super::{
-    Gpu, Grid, Kernel, Params, Span,
+    Gpu, Grid, Kernel, Params, Span, Variant,
     grid::Part,
     pieces::{Command, Dispatch},
     pipeline::Pipeline,
-    pool::{ParamBuffer, ParamWords, Table, pooled_size},
+    pool::{Held, ParamBuffer, ParamWords, Table, pooled_size},
 };
 use crate::{Error, Result, error::check_limit};
 
@@ -24,9 +25,11 @@ pub(crate) struct Commands<'a> {
     pub gpu: &'a Gpu,
     pub(super) list: Vec<Command>,
     /// What is on loan from the pool until the commands have run.
-    pub(super) held: (Vec<ParamBuffer>, Vec<Arc<Table>>),
+    pub(super) held: Held,
     /// Some of that has been written through the queue, and needs a receipt.
     pub(super) has_written: bool,
+    /// With this, a dispatch only notes its variant here.
+    pub(super) wanted: Option<HashSet<Variant>>,
 }
 
 pub(crate) fn stamp() -> Kernel<()> {
@@ -55,11 +58,12 @@ impl Gpu {
 
     /// Runs one workgroup of `variant` on zeros, and waits. Some drivers compile a shader only when it first runs.
     #[cfg(feature = "internals")]
-    pub(crate) fn run_on_zeros(&self, variant: &super::Variant) -> Result<()> {
+    pub(crate) fn run_on_zeros(&self, variant: &Variant) -> Result<()> {
         let (own, kernel) = (self.with_own_faults()?, Kernel::<()>::of(variant.clone()));
         let pipeline = self.pipeline(variant)?;
         let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM;
-        let buffer = |(name, _): &'_ (String, _)| Ok((name.clone(), self.create_buffer(name, 256, usage)?));
+        let buffer =
+            |(name, _): &'_ (String, _)| Ok((name.clone(), self.create_buffer(name, 64 << 10, usage)?));
         let buffers = pipeline.bindings.iter().map(buffer).collect::<Result<Vec<_>>>()?;
         let bindings: Vec<_> = buffers.iter().map(|(name, buffer)| (&**name, Span::whole(buffer))).collect();
         own.run(|encoder| {
@@ -117,7 +121,7 @@ fn check_bindings(gpu: &Gpu, pipeline: &Pipeline, spans: &[Span<'_>]) -> Result<
 
 impl<'a> Commands<'a> {
     pub(super) fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, list: Vec::new(), held: Default::default(), has_written: false }
+        Self { gpu, list: Vec::new(), held: Default::default(), has_written: false, wanted: None }
     }
 
     /// Runs at least the workgroups of `grid`. `bindings` go by their names in the shader, and may have some
@@ -130,6 +134,10 @@ impl<'a> Commands<'a> {
         grid: Grid,
     ) -> Result<()> {
         if grid.workgroups == 0 {
+            return Ok(());
+        }
+        if let Some(wanted) = &mut self.wanted {
+            wanted.insert(kernel.variant.clone());
             return Ok(());
         }
         let (gpu, tuning) = (self.gpu, self.gpu.tuning());
@@ -168,7 +176,7 @@ impl<'a> Commands<'a> {
     /// A uniform buffer that holds `params` for as long as these commands need it.
     fn uniform<P: Params>(&mut self, params: P) -> Result<ParamBuffer> {
         const { assert!(size_of::<P>() <= size_of::<ParamWords>()) };
-        let (gpu, mut words) = (self.gpu, ParamWords::default());
+        let (gpu, mut words) = (self.gpu, ParamWords::zeroed());
         bytemuck::bytes_of_mut(&mut words)[..size_of::<P>()].copy_from_slice(bytemuck::bytes_of(&params));
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let buffer = gpu.shared.pool.take_params(

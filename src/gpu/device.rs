@@ -159,6 +159,10 @@ impl Gpu {
         self.shared.queue.pipelines.get(self.device(), variant)
     }
 
+    pub(super) fn has_pipeline(&self, variant: &Variant) -> bool {
+        self.shared.queue.pipelines.has(variant)
+    }
+
     /// The same `Gpu`, except that its kernels' faults reach only its own waits, and no others do.
     pub(crate) fn with_own_faults(&self) -> Result<Self> {
         let faults = Arc::new(self.guard(|| Ok(Faults::new(self.device())))?);

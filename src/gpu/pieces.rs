@@ -26,17 +26,26 @@ impl Command {
     }
 }
 
-pub(super) fn cost_of(commands: &[Command]) -> u64 {
-    commands.iter().filter_map(Command::dispatch).map(|dispatch| dispatch.cost).fold(0, u64::saturating_add)
+pub(super) fn cost_of(commands: &[&Command]) -> u64 {
+    commands
+        .iter()
+        .copied()
+        .filter_map(Command::dispatch)
+        .map(|dispatch| dispatch.cost)
+        .fold(0, u64::saturating_add)
 }
 
 /// The most that a pass may cost, if all of `commands` must go into one encoder.
-pub(super) fn cost_for_few_passes(commands: &[Command]) -> u64 {
+pub(super) fn cost_for_few_passes(commands: &[&Command]) -> u64 {
     cost_of(commands) / FEW_PASSES
 }
 
 /// With `by_kernel`, different kernels do not share a pass.
-pub(super) fn cut(commands: &[Command], most_cost: u64, by_kernel: bool) -> Vec<&[Command]> {
+pub(super) fn cut<'a>(
+    commands: &'a [&'a Command],
+    most_cost: u64,
+    by_kernel: bool,
+) -> Vec<&'a [&'a Command]> {
     let (mut pieces, mut start, mut cost) = (Vec::new(), 0, 0u64);
     for (index, command) in commands.iter().enumerate() {
         let own_cost = cost_of(std::slice::from_ref(command));

@@ -20,22 +20,30 @@ pub(crate) struct Pipeline {
     pub(super) bindings: Arc<[(String, wgpu::BindGroupLayoutEntry)]>,
 }
 
+/// Each variant has a lock of its own, so that different ones compile at once.
 #[derive(Default)]
-pub(super) struct Pipelines(Mutex<HashMap<Variant, Pipeline>>);
+pub(super) struct Pipelines(Mutex<HashMap<Variant, Arc<Mutex<Option<Pipeline>>>>>);
 
 impl Pipelines {
+    fn place(&self, variant: &Variant) -> Arc<Mutex<Option<Pipeline>>> {
+        let mut places = lock(&self.0);
+        places.get(variant).cloned().unwrap_or_else(|| places.entry(variant.clone()).or_default().clone())
+    }
+
+    pub(super) fn has(&self, variant: &Variant) -> bool {
+        lock(&self.place(variant)).is_some()
+    }
+
     pub(super) fn get(&self, device: &wgpu::Device, variant: &Variant) -> Result<Pipeline> {
-        let mut pipelines = lock(&self.0);
-        if let Some(pipeline) = pipelines.get(variant) {
-            return Ok(pipeline.clone());
-        }
+        let place = self.place(variant);
+        let mut place = lock(&place);
         let compile = || compile(device, variant);
-        let pipeline = match &variant.custom {
-            Some(source) => with_stack_for(source, compile)?,
-            None => compile()?,
+        let pipeline = match (&*place, &variant.custom) {
+            (Some(pipeline), _) => return Ok(pipeline.clone()),
+            (None, Some(source)) => with_stack_for(source, compile)?,
+            (None, None) => compile()?,
         };
-        pipelines.insert(variant.clone(), pipeline.clone());
-        Ok(pipeline)
+        Ok(place.insert(pipeline).clone())
     }
 }
 

@@ -13,8 +13,11 @@ use crate::{Result, sync::lock};
 /// A parameter buffer is free again once only the pool holds it.
 pub(super) type ParamBuffer = Arc<wgpu::Buffer>;
 
+/// What commands have on loan.
+pub(super) type Held = (Vec<ParamBuffer>, Vec<Arc<Table>>);
+
 /// The words of a kernel's uniform parameters.
-pub(super) type ParamWords = [u32; 32];
+pub(super) type ParamWords = [u32; 48];
 
 /// Below this many parameter buffers none is recycled, so a loop finds its own already written.
 const KEPT_PARAMS: usize = 256;

@@ -10,7 +10,7 @@ use std::{
 use wgpu::CommandEncoder;
 
 use super::{
-    Commands, Gpu, Span,
+    Commands, Gpu, Recording, Span,
     commands::stamp,
     ledger::Submitted,
     pieces::{self, Command},
@@ -137,20 +137,19 @@ impl Gpu {
         encoder: &mut CommandEncoder,
         build: impl FnOnce(&mut Commands<'_>) -> Result<R>,
     ) -> Result<R> {
-        self.keep_up()?;
-        let mut commands = Commands::new(self);
-        let value = self.guard(|| build(&mut commands));
-        // Parameters are kept for later, whether or not these commands run.
-        if commands.has_written {
-            self.stamp_writes()?;
-        }
-        let value = value?;
+        let (recording, value) = self.prepare_with_value(build)?;
+        self.replay(encoder, &[recording]).map(|()| value)
+    }
 
+    /// Records all of `recordings`, or nothing at all. Neighbouring dispatches share a pass.
+    pub(crate) fn replay(&self, encoder: &mut CommandEncoder, recordings: &[Recording]) -> Result<()> {
+        self.keep_up()?;
+        let list: Vec<_> = recordings.iter().flat_map(|recording| &*recording.list).collect();
         let mut most_cost = u64::from(self.tuning().dispatch_cost);
         if self.with_open(encoder, |open, _| open.may_divide) != Some(true) {
-            most_cost = most_cost.max(pieces::cost_for_few_passes(&commands.list));
+            most_cost = most_cost.max(pieces::cost_for_few_passes(&list));
         }
-        let pieces = pieces::cut(&commands.list, most_cost, lock(&self.shared.profile).is_some());
+        let pieces = pieces::cut(&list, most_cost, lock(&self.shared.profile).is_some());
         let receipts = pieces.iter().map(|_| self.issue_receipt()).collect::<Result<Vec<_>>>()?;
         let stamp = self.pipeline(&stamp().variant)?;
         let mut callers = Vec::new();
@@ -168,12 +167,12 @@ impl Gpu {
             callers.extend(self.keep_if_open(encoder, receipt));
         }
         // The closure is dropped with the encoder if that is never submitted.
-        let held = commands.held;
+        let held: Vec<_> = recordings.iter().map(|recording| recording.held.clone()).collect();
         encoder.on_submitted_work_done(move || {
             callers.into_iter().for_each(Receipt::finish);
             drop(held);
         });
-        Ok(value)
+        Ok(())
     }
 
     /// Gives the writes that have just been queued a receipt.
@@ -239,7 +238,7 @@ impl Gpu {
         &self,
         encoder: &'e mut CommandEncoder,
         kernel: &'static str,
-        dispatches: &[Command],
+        dispatches: &[&Command],
     ) -> wgpu::ComputePass<'e> {
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
             label: Some(&format!("ringfold {kernel}")),
@@ -247,7 +246,7 @@ impl Gpu {
                 .as_mut()
                 .and_then(|profile| profile.next_pass(kernel)),
         });
-        for dispatch in dispatches.iter().filter_map(Command::dispatch) {
+        for dispatch in dispatches.iter().copied().filter_map(Command::dispatch) {
             pass.set_pipeline(&dispatch.pipeline);
             pass.set_bind_group(0, &dispatch.group, &[]);
             pass.dispatch_workgroups(dispatch.grid[0], dispatch.grid[1], 1);
@@ -257,7 +256,7 @@ impl Gpu {
     }
 }
 
-fn encode_copies(encoder: &mut CommandEncoder, copies: &[Command]) {
+fn encode_copies(encoder: &mut CommandEncoder, copies: &[&Command]) {
     for command in copies {
         match command {
             Command::Copy { from, from_offset, to, to_offset, len } => {

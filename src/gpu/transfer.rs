@@ -2,8 +2,8 @@
 
 use wgpu::BufferUsages;
 
-use super::{Gpu, Grid, Kernel, Scratch, Span, faults, params};
-use crate::{Error, Result};
+use super::{Gpu, Grid, Kernel, Recording, Span, faults, params};
+use crate::{Error, Result, error::reserve};
 
 /// Transfers move this much at a time, so that their staging stays small.
 const CHUNK_BYTES: u64 = 8 << 20;
@@ -24,12 +24,12 @@ impl Gpu {
     /// [`Error::RowOutOfRange`]; [`Error::DeviceLost`]; [`Error::DroppedWork`]; [`Error::Timeout`].
     pub fn synchronize(&self) -> Result<()> {
         // Only a mapping reveals a destroyed device, so this maps a buffer even with no faults to read.
-        self.read_chunk(None, true, &mut |_| ())
+        self.read_chunk(&[], &[], true, &mut |_| ())
     }
 
     /// Like [`synchronize`](Self::synchronize), but leaves the kernels' faults for their own reader.
     pub(super) fn check_alive(&self) -> Result<()> {
-        self.read_chunk(None, false, &mut |_| ())
+        self.read_chunk(&[], &[], false, &mut |_| ())
     }
 
     /// Submits the queued writes, and waits for them.
@@ -108,60 +108,59 @@ impl Gpu {
         if span.len == 0 && faults {
             return self.synchronize();
         }
-        let chunk = CHUNK_BYTES.min(self.limits().max_buffer_size / 16 * 4) - 64;
+        let chunk = self.read_chunk_bytes();
         (0..span.len).step_by(chunk as usize).try_for_each(|at| {
-            self.read_chunk(Some(span.part(at, chunk.min(span.len - at))), faults && at == 0, take)
+            self.read_chunk(&[], &[span.part(at, chunk.min(span.len - at))], faults && at == 0, take)
         })
     }
 
-    /// Reads several lists of whole words with one wait, through `scratch`. Faults are reported first.
-    pub(crate) fn read_together<const N: usize>(
-        &self,
-        spans: [Span<'_>; N],
-        scratch: &mut Scratch,
-    ) -> Result<[Vec<u8>; N]> {
-        let joined = scratch.reserve_unbound(self, spans.iter().map(|span| span.len).sum())?;
-        self.run(|encoder| {
-            self.record(encoder, |commands| {
-                spans.iter().fold(0, |at, &span| {
-                    commands.copy_words(joined.part(at, span.len), span);
-                    at + span.len
-                });
-                Ok(())
-            })
-        })?;
-        let mut bytes = Vec::new();
-        self.read(joined, true, &mut |part| bytes.extend_from_slice(part))?;
-        Ok(spans.map(|span| bytes.drain(..span.len as usize).collect()))
+    fn read_chunk_bytes(&self) -> u64 {
+        CHUNK_BYTES.min(self.limits().max_buffer_size / 16 * 4) - 64
+    }
+
+    /// Runs `work`, and reads lists of whole words that it leaves. Unless they are long, that takes one submission
+    /// and one wait. Faults are reported first.
+    pub(crate) fn run_and_read(&self, work: &[Recording], spans: &[Span<'_>]) -> Result<Vec<u8>> {
+        let (mut bytes, mut room) = (Vec::new(), self.read_chunk_bytes());
+        reserve(&mut bytes, spans.iter().map(|span| span.len as usize).sum())?;
+        let fitting = |span: &Span<'_>| room.checked_sub(span.len).inspect(|&left| room = left).is_some();
+        let (first, rest) = spans.split_at(spans.iter().copied().take_while(fitting).count());
+        let take = &mut |part: &[u8]| bytes.extend_from_slice(part);
+        self.read_chunk(work, first, true, take)?;
+        rest.iter().try_for_each(|&span| self.read(span, false, take))?;
+        Ok(bytes)
     }
 
     fn read_chunk(
         &self,
-        span: Option<Span<'_>>,
+        work: &[Recording],
+        spans: &[Span<'_>],
         with_faults: bool,
         take: &mut dyn FnMut(&[u8]),
     ) -> Result<()> {
         let faults = self.faults.in_use().filter(|_| with_faults);
-        let words = span.map(Span::words);
-        let size = faults::RECORD_BYTES + words.map_or(0, |words| words.len);
+        let size = faults::RECORD_BYTES + spans.iter().map(|span| span.words().len).sum::<u64>();
         let mut download = self.take_download(size)?;
         let start = download.data().offset;
-        if faults.or(words).is_none() {
+        let has_work = faults.is_some() || !spans.is_empty() || !work.is_empty();
+        if !has_work {
             // On lavapipe, a submission can wait for the one before it, with no deadline.
             self.wait_idle()?;
         }
-        let sent = if faults.or(words).is_some() || self.shared.receipts.ledger().unchecked() > 0 {
+        let sent = if has_work || self.shared.receipts.ledger().unchecked() > 0 {
+            let copies = self.prepare(|commands| {
+                if let Some(record) = faults {
+                    commands.copy_words(download.data().part(0, record.len), record);
+                    commands.clear_words(record);
+                }
+                spans.iter().map(|span| span.words()).fold(faults::RECORD_BYTES, |at, words| {
+                    commands.copy_words(download.data().part(at, words.len), words);
+                    at + words.len
+                });
+                Ok(())
+            })?;
             let ((), sent) = self.submit_as(true, |encoder| {
-                self.record(encoder, |commands| {
-                    if let Some(record) = faults {
-                        commands.copy_words(download.data().part(0, record.len), record);
-                        commands.clear_words(record);
-                    }
-                    if let Some(words) = words {
-                        commands.copy_words(download.data().part(faults::RECORD_BYTES, words.len), words);
-                    }
-                    Ok(())
-                })?;
+                self.replay(encoder, &[work, &[copies]].concat())?;
                 download.record_header(encoder, &self.shared.receipts, 0);
                 Ok(())
             })?;
@@ -171,10 +170,11 @@ impl Gpu {
         };
         let fault = self.map_and_read(Span::whole(download.buffer()).part(0, start + size), |mapped| {
             sent.map_or_else(|| self.audit_all(), |sent| self.audit(&download, mapped, sent.when))?;
-            let (record, data) = mapped[start as usize..].split_at(faults::RECORD_BYTES as usize);
+            let (record, mut data) = mapped[start as usize..].split_at(faults::RECORD_BYTES as usize);
             let fault = faults.and_then(|_| faults::decode(record).err());
-            if let (Some(span), None) = (span, &fault) {
+            for span in spans.iter().filter(|_| fault.is_none()) {
                 take(&data[(span.offset % 4) as usize..][..span.len as usize]);
+                data = &data[span.words().len as usize..];
             }
             Ok::<_, Error>(fault)
         })??;

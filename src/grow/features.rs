@@ -2,63 +2,111 @@
 
 use super::{
     GrowOptions,
-    draft::Draft,
-    keys::{Draw, subkey},
+    kernels::{self, FeaturesParams},
+    workspace::Workspace,
+};
+use crate::{
+    DeviceBuffer, Result,
+    error::check_limit,
+    gpu::{Commands, Grid, Span},
+    tree::BinMatrix,
 };
 
-/// The `share` of `features` with the least draws, in no promised order.
-fn sample(mut features: Vec<usize>, share: f32, key: u64) -> Vec<usize> {
-    let count = ((share * features.len() as f32) as usize).max(1);
-    if count < features.len() {
-        features.select_nth_unstable_by_key(count, |&feature| subkey(key, feature as u64));
-        features.truncate(count);
-    }
-    features
+/// As in `shaders/grow_features.wgsl`, where the three samples are the stages before this.
+const BY_GROUPS: u32 = 3;
+const MAX_GROUPS: u64 = 32 * 1024;
+
+/// A thread goes through its share of the table of groups, and must stay within its turns.
+const MAX_GROUP_BITS: u64 = 1 << 28;
+
+/// What drawing one feature costs, over all the turns.
+const DRAW_COST: u64 = 32;
+
+pub(super) struct Features {
+    features: u32,
+    /// The stages that rule anything out, each with how many features it keeps.
+    stages: Vec<(u32, u32)>,
+    tree_mask: DeviceBuffer<u32>,
+    groups: DeviceBuffer<u32>,
 }
 
-/// One tree's choices.
-pub(super) struct FeatureChoice<'a> {
-    options: &'a GrowOptions,
-    key: u64,
-    words: usize,
-    for_tree: Vec<usize>,
-}
-
-impl<'a> FeatureChoice<'a> {
-    /// `None` if every node may use every feature.
-    pub(super) fn new(options: &'a GrowOptions, features: usize, key: u64) -> Option<Self> {
-        (options.colsample != [1.0; 3] || !options.interactions.is_empty()).then(|| Self {
-            options,
-            key,
-            words: features.div_ceil(32),
-            for_tree: sample((0..features).collect(), options.colsample[0], Draw::TreeFeatures.key(key)),
-        })
-    }
-
-    /// The masks of `nodes`, as the search takes them.
-    pub(super) fn masks(&self, draft: &Draft<'_>, nodes: &[usize]) -> Vec<u32> {
-        let ([_, by_level, by_node], mut masks) = (self.options.colsample, vec![0; nodes.len() * self.words]);
-        for (&node, mask) in nodes.iter().zip(masks.chunks_mut(self.words.max(1))) {
-            let level_key = subkey(Draw::LevelFeatures.key(self.key), draft[node].depth.into());
-            let sampled = sample(
-                sample(self.for_tree.clone(), by_level, level_key),
-                by_node,
-                subkey(draft[node].key, 2),
-            );
-            let path = draft.features_above(node);
-            let groups = self.options.interactions.iter();
-            let open: Vec<_> =
-                groups.filter(|group| path.iter().all(|used| group.binary_search(used).is_ok())).collect();
-            let is_free = self.options.interactions.is_empty() || path.is_empty();
-            for feature in sampled {
-                if is_free
-                    || path.contains(&feature)
-                    || open.iter().any(|group| group.binary_search(&feature).is_ok())
-                {
-                    mask[feature / 32] |= 1 << (feature % 32);
-                }
+impl Features {
+    pub(super) fn new(matrix: &BinMatrix, options: &GrowOptions) -> Result<Self> {
+        let (features, groups) = (matrix.features(), &options.interactions);
+        let (mut stages, mut left) = (Vec::new(), features);
+        for (stage, share) in (0..).zip(options.colsample) {
+            let count = ((share * left as f32) as usize).max(1);
+            if count < left {
+                stages.push((stage, count as u32));
+                left = count;
             }
         }
-        masks
+        stages.extend((!groups.is_empty() && features > 0).then_some((BY_GROUPS, 0)));
+
+        let group_words = groups.len().div_ceil(32);
+        check_limit("the number of interaction constraints", groups.len() as u64, MAX_GROUPS)?;
+        let bits = 32 * group_words as u64 * features as u64;
+        check_limit("the number of interaction constraints times that of features", bits, MAX_GROUP_BITS)?;
+        let mut table = vec![0; features * group_words];
+        for (index, group) in groups.iter().enumerate() {
+            group.iter().for_each(|feature| table[feature * group_words + index / 32] |= 1 << (index % 32));
+        }
+        let tree_mask = matrix.gpu().upload(&vec![u32::MAX; features.div_ceil(32)])?;
+        Ok(Self { features: features as u32, stages, tree_mask, groups: matrix.gpu().upload(&table)? })
+    }
+
+    fn node_stages(&self) -> &[(u32, u32)] {
+        &self.stages[self.stages.partition_point(|&(stage, _)| stage == 0)..]
+    }
+
+    /// The words of a node's own mask. It is 0 if all nodes of a tree may use the same features.
+    pub(super) fn mask_words(&self) -> u64 {
+        if self.node_stages().is_empty() { 0 } else { self.tree_mask.len() as u64 }
+    }
+
+    /// What the search goes by.
+    pub(super) fn masks<'a>(&'a self, workspace: &'a Workspace) -> Span<'a> {
+        match self.stages[..] {
+            [(0, _)] => self.tree_mask.span(),
+            _ => workspace.part(&workspace.parts.masks),
+        }
+    }
+
+    pub(super) fn draw_for_tree(&self, commands: &mut Commands<'_>, workspace: &Workspace) -> Result<()> {
+        self.apply(commands, workspace, &self.stages[..self.stages.len() - self.node_stages().len()], 1)
+    }
+
+    pub(super) fn draw_for_nodes(
+        &self,
+        commands: &mut Commands<'_>,
+        workspace: &Workspace,
+        nodes: u64,
+    ) -> Result<()> {
+        self.apply(commands, workspace, self.node_stages(), nodes)
+    }
+
+    fn apply(
+        &self,
+        commands: &mut Commands<'_>,
+        workspace: &Workspace,
+        stages: &[(u32, u32)],
+        nodes: u64,
+    ) -> Result<()> {
+        let mut bindings = workspace.bindings();
+        bindings.extend([("tree_mask", self.tree_mask.span()), ("groups", self.groups.span())]);
+        stages.iter().enumerate().try_for_each(|(index, &(stage, count))| {
+            let params = FeaturesParams {
+                places: workspace.places,
+                stage,
+                nodes: nodes as u32,
+                features: self.features,
+                count,
+                masks_at: workspace.parts.masks.start as u32,
+                is_first: (index == 0).into(),
+                group_words: self.groups.len() as u32 / self.features,
+            };
+            let cost = DRAW_COST * u64::from(self.features) + self.groups.len() as u64;
+            commands.dispatch(&kernels::features(), params, &bindings, Grid::new(nodes, cost))
+        })
     }
 }

@@ -1,21 +1,31 @@
 //! Growing one tree after another.
 
-use wgpu::BufferUsages;
+use wgpu::{BufferUsages, CommandEncoder};
 
 use super::{
     Alone, GrowOptions, Ranks,
-    draft::{Draft, Wanted},
-    features::FeatureChoice,
-    keys::{Draw, subkey},
+    draft::{DOUBTFUL, FINISHED, FULL_OF_NODES, IMPOSSIBLE},
+    pacing::Pace,
     precision,
     ranks::{Peers, describe},
-    stepper::{Searched, Stepper},
+    recorded::Recorded,
+    script::{Given, Script},
+    sizes::{Room, Sizes},
+    stepper::{Kernels, Shard, Start, Stepper},
 };
 use crate::{
-    Poller, ReduceOp, Result, View, ViewMut,
-    error::check_len,
-    tree::{BinMatrix, Tree, walk::record_grown},
+    Error, ReduceOp, Result, View, ViewMut,
+    error::{check_len, check_limit},
+    gpu::Span,
+    tree::{BinMatrix, RowSet, Tree, gradients::MAX_JOB_ROWS, walk::record_leaves},
 };
+
+/// A draft starts with room for at most this many nodes. A tree that fills it is grown again in a larger one.
+const FIRST_CAPACITY: u64 = 16_383;
+
+/// A recorded tree gets all the room and all the steps that it could need, so those must be few.
+const MAX_RECORDED_NODES: u64 = 65_535;
+const MAX_RECORDED_STEPS: u64 = 1024;
 
 /// Grows trees from gradients, on the rows of all ranks.
 ///
@@ -23,71 +33,29 @@ use crate::{
 /// options and the gradients. They do not depend on the devices, or on where the shards begin and end.
 ///
 /// A grower's faults reach only its own calls, and no other work's faults do, so models can share a
-/// [`Gpu`](crate::Gpu). The crate's front page has a whole booster.
+/// [`Gpu`](crate::Gpu). It holds on to the buffers of its latest call. The crate's front page has a whole booster.
 #[derive(derive_more::Debug)]
-#[debug("Grower of {:?}, with {options:?}", stepper.matrix)]
+#[debug("Grower of {:?}, with {:?}", script.stepper.kernels.matrix, script.stepper.kernels.options)]
 pub struct Grower<R: Ranks = Alone> {
     /// Each tree starts with one call among the given ranks, to see that all have called the same grower.
     given: Peers<R::Poller>,
     /// The rest is in a group of its own, where no other grower's calls can pair with it.
     peers: Peers<R::Poller>,
-    options: GrowOptions,
-    stepper: Stepper,
-    settled: Settled,
+    script: Script,
+    pace: Pace,
+    recorded: Recorded,
+    /// The most nodes that every rank has room for.
+    max_capacity: u64,
+    /// The number of the next tree, and that of the one on the device, unless it has failed.
     trees: u64,
-}
-
-/// What the ranks have settled together.
-#[derive(Clone, Copy)]
-struct Settled {
-    /// The most nodes that one step expands.
-    batch: usize,
-    /// The index in the job of this rank's first row.
-    first_row: u64,
-}
-
-/// Grows the tree of this `number`. `sums` are as in [`Stepper::start`].
-fn grow_draft<'o>(
-    stepper: &mut Stepper,
-    peers: &Peers<impl Poller>,
-    options: &'o GrowOptions,
-    settled: Settled,
-    number: u64,
-    pairs: View<'_, [f32; 2]>,
-    sums: Option<[f64; 2]>,
-) -> Result<Draft<'o>> {
-    let key = subkey(subkey(0, options.seed), number);
-    let (mut draft, choice) = (
-        Draft::new(options, Draw::Root.key(key)),
-        FeatureChoice::new(options, stepper.matrix.features(), key),
-    );
-    let masks = |draft: &Draft<'_>, nodes: &[usize]| choice.as_ref().map(|choice| choice.masks(draft, nodes));
-    let sample =
-        (options.subsample < 1.0).then(|| (options.subsample, Draw::Rows.key(key), settled.first_row));
-    let found = stepper.start(
-        peers,
-        pairs,
-        sample,
-        sums,
-        &draft,
-        &Searched { nodes: &[0], masks: masks(&draft, &[0]) },
-    )?;
-    draft.accept(&[0], found);
-    while let Some(Wanted { mut nodes, now }) = draft.wanted() {
-        let (batch, later) = nodes.split_at_mut(now.min(settled.batch));
-        stepper.arrange(batch);
-        let children: Vec<_> =
-            batch.iter().flat_map(|&node| [draft[node].left, draft[node].left + 1]).collect();
-        let searched = Searched { nodes: &children, masks: masks(&draft, &children) };
-        let found = stepper.expand(peers, &draft, batch, later, &searched)?;
-        draft.accept(&children, found);
-    }
-    Ok(draft)
+    latest: Option<u64>,
+    /// A tree has failed, and may have left sums behind.
+    is_dirty: bool,
 }
 
 impl<R: Ranks> Grower<R> {
     /// Every rank calls it, with its own rows, and the same cuts and options. A rank may have no rows, and the
-    /// ranks' matrices may have different layouts.
+    /// ranks' matrices may have different layouts. It compiles the kernels that these need, side by side.
     ///
     /// # Errors
     /// [`ModelMismatch`](crate::Error::ModelMismatch) if the cuts or the options differ. A rank with a bad option or
@@ -96,10 +64,10 @@ impl<R: Ranks> Grower<R> {
     pub fn new(ranks: &R, matrix: &BinMatrix, options: GrowOptions) -> Result<Self> {
         let peers = ranks.peers();
         let prepare = || {
-            options.check(matrix.features())?;
-            Stepper::new(matrix.reporting_to(&matrix.gpu().with_own_faults()?), &options)
+            let mut kernels = Kernels::new(matrix.reporting_to(&matrix.gpu().with_own_faults()?), options)?;
+            Ok((kernels.room()?, kernels))
         };
-        let mut stepper = peers.agree(prepare())?;
+        let (mut room, kernels) = peers.agree(prepare())?;
         if !peers.is_alone() {
             let categorical: Vec<_> =
                 (0..matrix.features()).filter(|&feature| matrix.is_categorical(feature)).collect();
@@ -109,27 +77,33 @@ impl<R: Ranks> Grower<R> {
                 ("the cuts", matrix.cuts().map_or("none".into(), |cuts| describe(cuts.values()))),
                 ("the categorical features", describe(&categorical)),
             ];
-            peers.check_same(&[&cuts[..], &options.described()].concat())?;
+            peers.check_same(&[&cuts[..], &kernels.options.described()].concat())?;
         }
-        let mut capacity = stepper.capacity(options.histogram_bytes);
-        peers.all_reduce(&mut capacity, ReduceOp::Min)?;
-        stepper.set_slots(capacity[1] as usize);
+        peers.all_reduce(
+            bytemuck::cast_slice_mut::<Room, u64>(std::slice::from_mut(&mut room)),
+            ReduceOp::Min,
+        )?;
+        let (first_row, job_rows) = peers.sum_before(matrix.rows() as u64)?;
+        check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
+        let sizes = Sizes::new(&kernels.options, job_rows, room);
+        let capacity = sizes.most_nodes.min(FIRST_CAPACITY).min(room.nodes).max(1);
+        let stepper = Stepper::new(kernels, Shard { first_row, job_rows }, sizes, capacity);
         Ok(Self {
+            script: peers.agree(stepper.and_then(Script::new))?,
             peers: peers.own_group()?,
-            settled: Settled {
-                first_row: peers.sum_before(matrix.rows() as u64)?,
-                batch: capacity[0] as usize,
-            },
             given: peers,
-            options,
-            stepper,
+            pace: Pace::default(),
+            recorded: Recorded::default(),
+            max_capacity: room.nodes,
             trees: 0,
+            latest: None,
+            is_dirty: false,
         })
     }
 
     /// Changes the learning rate for the trees to come. It is checked, and compared among ranks, as they grow.
     pub fn set_learning_rate(&mut self, learning_rate: f32) {
-        self.options.learning_rate = learning_rate;
+        self.script.stepper.kernels.options.learning_rate = learning_rate;
     }
 
     /// Sets the number of the next tree, on which its samples depend. A new grower counts from 0, so a run that
@@ -156,38 +130,230 @@ impl<R: Ranks> Grower<R> {
         pairs: impl Into<View<'a, [f32; 2]>>,
         margins: impl Into<ViewMut<'a, f32>>,
     ) -> Result<Tree> {
-        let (pairs, margins, matrix) = (pairs.into(), margins.into(), self.stepper.matrix.clone());
-        let gpu = matrix.gpu();
-        let peers = &self.peers;
-        self.given.check_same(&[("which grower this is", format!("{:016x}", peers.group_id()))])?;
-        let check = || {
-            self.options.check(matrix.features())?;
-            check_len("the buffer of gradient pairs", pairs.len(), matrix.rows())?;
-            check_len("the buffer of margins", margins.len(), matrix.rows())?;
-            margins.resolve(gpu, "the buffer of margins", BufferUsages::STORAGE)
-        };
-        let margins = peers.agree(check())?;
-        peers.check_same(&[
-            ("learning_rate", self.options.learning_rate.to_string()),
+        let margins = per_row(self.matrix(), "the buffer of margins", &margins.into());
+        let given = margins.and_then(|margins| self.check(pairs.into(), None, Some(margins)));
+        self.grow_given(given)
+    }
+
+    /// Like [`grow`](Self::grow), but leaves all margins alone. It writes each row's leaf, as an index of the tree's nodes,
+    /// so that you can refit the leaves and then add the tree with a [`Predictor`](crate::tree::Predictor).
+    ///
+    /// With `rows`, the tree is grown on those alone, and `subsample` draws from them. All rows still need a finite
+    /// pair, and all get a leaf.
+    pub fn grow_leaves<'a>(
+        &mut self,
+        pairs: impl Into<View<'a, [f32; 2]>>,
+        rows: Option<&RowSet>,
+        leaves: impl Into<ViewMut<'a, u32>>,
+    ) -> Result<Tree> {
+        let leaves = per_row(self.matrix(), "the buffer of leaves", &leaves.into());
+        let given = leaves.clone().and_then(|_| self.check(pairs.into(), rows, None));
+        let tree = self.grow_given(given)?;
+        let gpu = &self.script.gpu;
+        let written = gpu.run(|encoder| record_leaves(encoder, self.matrix(), &tree, leaves?));
+        self.peers.agree(written.and_then(|()| gpu.synchronize())).map(|()| tree)
+    }
+
+    /// Records growing a tree and adding it to `margins`, on a job of one rank. It neither submits nor waits, so an
+    /// encoder can hold many rounds. Submit them in the order of their recording, and then call
+    /// [`read_trees`](Self::read_trees).
+    ///
+    /// It records all the steps that any tree could need: one for each level or, under `max_leaves`, for each leaf.
+    /// So with that limit, [`grow`](Self::grow) is usually faster.
+    ///
+    /// # Errors
+    /// [`LimitExceeded`](crate::Error::LimitExceeded) if a tree could need over 65,535 nodes above its last level,
+    /// or over 1,024 steps; and see [the kernels](crate::tree#errors).
+    pub fn record<'a>(
+        &mut self,
+        encoder: &mut CommandEncoder,
+        pairs: impl Into<View<'a, [f32; 2]>>,
+        margins: impl Into<ViewMut<'a, f32>>,
+    ) -> Result<()> {
+        if !self.peers.is_alone() {
+            bail!(
+                "among several ranks, each level of a tree waits for an all-reduce; call `grow` in place of `record`"
+            );
+        }
+        let margins = per_row(self.matrix(), "the buffer of margins", &margins.into())?;
+        let given = self.check(pairs.into(), None, Some(margins))?;
+        let Sizes { most_nodes, most_steps, .. } = self.script.stepper.sizes;
+        check_limit(
+            "the number of nodes that a recorded tree may need",
+            most_nodes,
+            MAX_RECORDED_NODES.min(self.max_capacity),
+        )?;
+        check_limit("the number of steps that a recorded tree may need", most_steps, MAX_RECORDED_STEPS)?;
+        if self.script.stepper.workspace.capacity < most_nodes {
+            self.set_capacity(most_nodes)?;
+        }
+        let start = self.start(given, false);
+        let script = &mut self.script;
+        let mut work = Vec::from_iter(self.is_dirty.then(|| script.clean()).transpose()?);
+        work.push(script.measure(given)?);
+        work.extend(script.opening(given, start)?);
+        for step in 0..=most_steps {
+            work.extend(script.step(step)?);
+        }
+        work.extend(script.closing(given)?);
+        self.recorded.record(encoder, script, work, self.trees)?;
+        self.is_dirty = false;
+        self.count_tree();
+        Ok(())
+    }
+
+    /// Waits, and appends the trees that have been recorded since the last call. That takes one readback.
+    ///
+    /// # Errors
+    /// Those of [`grow`](Self::grow), and [`WideRange`](crate::Error::WideRange) for a tree that only `grow` can check.
+    /// The trees before the one that failed are appended, and are in the margins. It and the later ones are in neither,
+    /// and the next tree gets its number.
+    pub fn read_trees(&mut self, trees: &mut Vec<Tree>) -> Result<()> {
+        self.recorded.read(&self.script, trees).map_err(|(number, error)| {
+            (self.trees, self.latest, self.is_dirty) = (number, None, true);
+            error
+        })
+    }
+
+    /// Records adding the latest tree, grown or recorded, to the margins of other rows, such as a validation set.
+    /// `matrix` has the same cuts as the grower's. A fault comes back with the next tree.
+    pub fn record_add<'a>(
+        &mut self,
+        encoder: &mut CommandEncoder,
+        matrix: &BinMatrix,
+        margins: impl Into<ViewMut<'a, f32>>,
+    ) -> Result<()> {
+        let own = self.matrix().clone();
+        own.gpu().check_owns("the matrix", matrix.gpu())?;
+        if matrix.cut_ptrs() != own.cut_ptrs() || matrix.cuts() != own.cuts() {
+            bail!("the matrix has other cuts than the one that the tree was grown on");
+        }
+        if self.latest.is_none() {
+            bail!("the grower has no tree to add: it has grown none, or the last one failed");
+        }
+        let add =
+            self.script.other_margins(matrix, per_row(matrix, "the buffer of margins", &margins.into())?)?;
+        self.script.gpu.replay(encoder, &[add])
+    }
+
+    fn matrix(&self) -> &BinMatrix {
+        &self.script.stepper.kernels.matrix
+    }
+
+    fn check<'a>(
+        &self,
+        pairs: View<'a, [f32; 2]>,
+        rows: Option<&'a RowSet>,
+        margins: Option<Span<'a>>,
+    ) -> Result<Given<'a>> {
+        let (matrix, what) = (self.matrix(), "the buffer of gradient pairs");
+        self.script.stepper.kernels.options.check_learning_rate()?;
+        check_len(what, pairs.len(), matrix.rows())?;
+        Ok(Given {
+            pairs: pairs.resolve(matrix.gpu(), what, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?,
+            ids: rows.map(|rows| rows.window(matrix.gpu(), matrix.rows())).transpose()?,
+            margins,
+        })
+    }
+
+    fn start(&self, given: Given<'_>, by_sums: bool) -> Start {
+        let is_next = self.latest.is_some_and(|latest| latest.wrapping_add(1) == self.trees);
+        Start {
+            follows: self.latest.is_some(),
+            number: (!is_next).then_some(self.trees),
+            learning_rate: self.script.stepper.kernels.options.learning_rate,
+            by_sums,
+            is_sampled: self.script.is_sampled(given),
+        }
+    }
+
+    fn count_tree(&mut self) {
+        self.latest = Some(self.trees);
+        self.trees = self.trees.wrapping_add(1);
+    }
+
+    fn set_capacity(&mut self, capacity: u64) -> Result<()> {
+        self.latest = None;
+        self.peers.agree(self.script.set_capacity(capacity))
+    }
+
+    fn grow_given(&mut self, given: Result<Given<'_>>) -> Result<Tree> {
+        self.given.check_same(&[("which grower this is", format!("{:016x}", self.peers.group_id()))])?;
+        if !self.recorded.is_empty() {
+            bail!("some recorded trees have not been read; call `read_trees` first");
+        }
+        let clean =
+            || self.script.gpu.run(|encoder| self.script.gpu.replay(encoder, &[self.script.clean()?]));
+        let given = self
+            .peers
+            .agree(given.and_then(|given| if self.is_dirty { clean().map(|()| given) } else { Ok(given) }))?;
+        self.peers.check_same(&[
+            ("learning_rate", self.script.stepper.kernels.options.learning_rate.to_string()),
             ("the number of the tree", self.trees.to_string()),
         ])?;
-
-        let mut sums = None;
-        let tree = loop {
-            let draft =
-                grow_draft(&mut self.stepper, peers, &self.options, self.settled, self.trees, pairs, sums)?;
-            let tree = draft.finish(&matrix, self.stepper.units)?;
-            match precision::check(peers, &self.stepper, &draft, &tree, self.options.split)? {
-                None => break tree,
-                Some(coarse) if sums.is_none() && coarse.sums.iter().all(|&sum| sum <= f32::MAX.into()) => {
-                    sums = Some(coarse.sums)
-                }
-                Some(coarse) => return Err(coarse.error),
-            }
-        };
-        let added = gpu.run(|encoder| record_grown(encoder, &matrix, &tree, false, margins));
-        peers.agree(added.and_then(|()| gpu.synchronize()))?;
-        self.trees = self.trees.wrapping_add(1);
+        self.is_dirty = true;
+        let tree = self.grow_until_right(given)?;
+        self.is_dirty = false;
+        self.count_tree();
         Ok(tree)
     }
+
+    /// A tree is grown again if the draft was too small, or the units too coarse.
+    fn grow_until_right(&mut self, given: Given<'_>) -> Result<Tree> {
+        let mut sums = None;
+        loop {
+            let start = self.start(given, sums.is_some());
+            self.latest = None;
+            let draft = self.pace.grow(&mut self.script, &self.peers, given, start, sums)?;
+            let Stepper { kernels, workspace, sizes, .. } = &self.script.stepper;
+            let tree = || self.peers.agree(draft.tree(&kernels.matrix, kernels.options.policy));
+            match draft.header.status {
+                FINISHED => return tree(),
+                FULL_OF_NODES if workspace.capacity == self.max_capacity => {
+                    let (value, limit) = (workspace.capacity + 1, self.max_capacity);
+                    return Err(Error::LimitExceeded {
+                        what: "the number of nodes in a growing tree",
+                        value,
+                        limit,
+                    });
+                }
+                FULL_OF_NODES if workspace.capacity < sizes.most_nodes => {
+                    self.set_capacity((4 * workspace.capacity).min(sizes.most_nodes).min(self.max_capacity))?
+                }
+                DOUBTFUL => {
+                    let tree = tree()?;
+                    match precision::check(&mut self.script, &self.peers, given, &tree, draft.units()?)? {
+                        None => return self.approve(given).map(|()| tree),
+                        Some(coarse)
+                            if sums.is_none() && coarse.sums.iter().all(|&sum| sum <= f32::MAX.into()) =>
+                        {
+                            sums = Some(coarse.sums)
+                        }
+                        Some(coarse) => return Err(coarse.error),
+                    }
+                }
+                _ => return self.peers.or_end_job(Err(IMPOSSIBLE)),
+            }
+        }
+    }
+
+    /// Lets a doubtful tree reach the margins.
+    fn approve(&mut self, given: Given<'_>) -> Result<()> {
+        let mut add = || {
+            let margins = Vec::from_iter(self.script.margins(given)?);
+            self.script.gpu.write(self.script.stepper.workspace.status(), &FINISHED.to_le_bytes())?;
+            self.script.gpu.run_and_read(&margins, &[]).map(drop)
+        };
+        self.peers.agree(add())
+    }
+}
+
+/// The bytes of a buffer that gets a value for each row of `matrix`.
+fn per_row<'a, T: bytemuck::Pod>(
+    matrix: &BinMatrix,
+    what: &'static str,
+    view: &ViewMut<'a, T>,
+) -> Result<Span<'a>> {
+    check_len(what, view.len(), matrix.rows())?;
+    view.storage(matrix.gpu(), what)
 }

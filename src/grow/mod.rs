@@ -6,13 +6,17 @@
 mod draft;
 mod features;
 mod grower;
-mod histograms;
-mod keys;
+pub(crate) mod kernels;
 mod options;
+mod pacing;
 mod precision;
 mod quantiles;
 mod ranks;
+mod recorded;
+mod script;
+mod sizes;
 mod stepper;
+mod workspace;
 
 pub use grower::Grower;
 pub use options::{GrowOptions, GrowPolicy};

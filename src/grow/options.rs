@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A tree then fits in a binding of the default size, with room for its sets.
-pub(super) const MAX_LEAVES: u32 = 1 << 21;
+const MAX_LEAVES: u32 = 1 << 21;
 
 /// Which leaf splits next. It changes the tree only under [`max_leaves`](GrowOptions::max_leaves).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,6 +49,10 @@ pub struct GrowOptions {
     /// Sets the device memory that histograms may take, though there are always at least four of them. With less,
     /// a tree takes longer, and is the same. Ranks use the least of their settings. The default is 256 MiB.
     pub(super) histogram_bytes: u64,
+    /// Sets the width of the whole numbers that gradients and hessians become: 64, the default, or 16. With 16, each
+    /// is rounded up or down at random, to a unit of about 1/30,000 of the greatest. Histograms are then faster, and their
+    /// sums are still exact, but the trees are no longer XGBoost's.
+    pub(super) gradient_bits: u32,
 }
 
 impl Default for GrowOptions {
@@ -65,6 +69,7 @@ impl Default for GrowOptions {
             colsample: [1.0; 3],
             seed: 0,
             histogram_bytes: 256 << 20,
+            gradient_bits: 64,
         }
     }
 }
@@ -106,12 +111,23 @@ impl GrowOptions {
         self.monotone.iter().any(|&direction| direction != 0)
     }
 
+    pub(super) fn is_narrow(&self) -> bool {
+        self.gradient_bits == 16
+    }
+
+    pub(super) fn check_learning_rate(&self) -> Result<()> {
+        if !(0.0..f32::INFINITY).contains(&self.learning_rate) {
+            bail!("learning_rate is {}, and must be finite and at least 0", self.learning_rate);
+        }
+        Ok(())
+    }
+
     pub(super) fn check(&self, features: usize) -> Result<()> {
         check_limit("max_depth", self.max_depth.into(), MAX_DEPTH.into())?;
         check_limit("max_leaves", self.max_leaves.into(), MAX_LEAVES.into())?;
-        if !(0.0..f32::INFINITY).contains(&self.learning_rate) {
-            let rate = self.learning_rate;
-            bail!("learning_rate is {rate}, and must be finite and at least 0");
+        self.check_learning_rate()?;
+        if ![16, 64].contains(&self.gradient_bits) {
+            bail!("gradient_bits is {}, and must be 16 or 64", self.gradient_bits);
         }
         let names = ["colsample by tree", "colsample by level", "colsample by node"];
         let shares = names.into_iter().zip(self.colsample).chain([("subsample", self.subsample)]);
@@ -141,6 +157,7 @@ impl GrowOptions {
             ("subsample", self.subsample.to_string()),
             ("colsample", describe(&self.colsample)),
             ("the seed", self.seed.to_string()),
+            ("gradient_bits", self.gradient_bits.to_string()),
         ]
     }
 }

@@ -1,15 +1,19 @@
 //! Whether the fixed-point units were fine enough for a tree.
 //!
 //! They follow from the job's largest pair and its number of rows, so one outlier can make them too coarse for a leaf of
-//! ordinary rows. A bound rules that out for nearly every tree. The others are checked row by row, on the host. All ranks
+//! ordinary rows. The device rules that out for nearly every tree. The others are checked row by row, on the host. All ranks
 //! judge by the same whole numbers, however the rows are sharded.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{draft::Draft, ranks::Peers, stepper::Stepper};
+use super::{
+    draft::IMPOSSIBLE,
+    ranks::Peers,
+    script::{Given, Script},
+};
 use crate::{
     Error, Poller, ReduceOp, Result,
-    tree::{Node, SplitOptions, Tree, gradients::quantise, search::LEAST_GAIN},
+    tree::{Node, NodeRange, Tree, gradients::quantise, search::LEAST_GAIN, walk::record_leaves},
 };
 
 /// Rounding may change a leaf's sums by this share of their terms' magnitudes.
@@ -58,16 +62,52 @@ impl Tally {
     }
 }
 
+/// The rows of this rank that the tree was grown on.
+fn sample(script: &mut Script, given: Given<'_>) -> Result<Vec<u32>> {
+    if !script.is_sampled(given) {
+        return Ok((0..script.stepper.kernels.matrix.rows() as u32).collect());
+    }
+    // Partitioning has scattered them, so they are drawn again.
+    let draw = script.sample(given)?;
+    let workspace = &script.stepper.workspace;
+    let roots: Vec<_> =
+        (0..workspace.rows.len()).map(|page| workspace.histogram_work(page, 0).part(0, 8)).collect();
+    roots.iter().try_for_each(|&root| script.gpu.write(root, &[0; 8]))?;
+    let ranges = bytemuck::pod_collect_to_vec::<_, NodeRange>(&script.gpu.run_and_read(&[draw], &roots)?);
+    let pages = workspace.rows.iter().zip(ranges).map(|(rows, range)| rows.view(range.positions())?.to_vec());
+    Ok(pages.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// This rank's pairs, and what rounding has done to its rows in each node.
+fn tally(
+    script: &mut Script,
+    given: Given<'_>,
+    tree: &Tree,
+    units: [f64; 2],
+) -> Result<(Vec<[f32; 2]>, Vec<Tally>)> {
+    let sample = sample(script, given)?;
+    let (gpu, matrix) = (&script.gpu, &script.stepper.kernels.matrix);
+    let pairs: Vec<[f32; 2]> = bytemuck::pod_collect_to_vec(&gpu.run_and_read(&[], &[given.pairs])?);
+    let leaves = gpu.zeros::<u32>(pairs.len())?;
+    gpu.run(|encoder| record_leaves(encoder, matrix, tree, leaves.span()))?;
+    let (leaves, mut tallies) = (leaves.to_vec()?, vec![Tally::default(); tree.nodes.len()]);
+    for row in sample.into_iter().map(|row| row as usize) {
+        let tally = leaves.get(row).and_then(|&leaf| tallies.get_mut(leaf as usize));
+        tally.ok_or(IMPOSSIBLE)?.add(pairs[row], units);
+    }
+    Ok((pairs, tallies))
+}
+
 /// Every rank calls it.
 pub(super) fn check(
+    script: &mut Script,
     peers: &Peers<impl Poller>,
-    stepper: &Stepper,
-    draft: &Draft<'_>,
+    given: Given<'_>,
     tree: &Tree,
-    options: SplitOptions,
+    units: [f64; 2],
 ) -> Result<Option<TooCoarse>> {
-    let (units, l2, least_hessian) =
-        (stepper.units, f64::from(options.l2), f64::from(options.min_child_weight));
+    let options = script.stepper.kernels.options.split;
+    let (l2, least_hessian) = (f64::from(options.l2), f64::from(options.min_child_weight));
     let weighs = |&(_, node): &(usize, &Node)| node.branch.is_none() && node.hessian > 0.0;
     let leaves = || {
         tree.nodes.iter().enumerate().filter(weighs).map(|(number, leaf)| (number, leaf, leaf.hessian + l2))
@@ -77,19 +117,7 @@ pub(super) fn check(
         hessian <= TOLERANCE * divisor && gradient <= TOLERANCE * magnitude + negligible(divisor)
     };
 
-    let mut most_rows = draft.most_rows();
-    peers.all_reduce(&mut most_rows, ReduceOp::Sum)?;
-    let is_surely_right = |(number, leaf, divisor): (usize, &Node, f64)| {
-        let errors = units.map(|unit| unit * most_rows[number] as f64);
-        holds(errors, leaf.gradient.abs(), divisor) && errors[1] <= SEARCH_TOLERANCE * (least_hessian + l2)
-    };
-    if leaves().all(is_surely_right) {
-        return Ok(None);
-    }
-
-    let (pairs, sample) = peers.agree(stepper.read_rows(draft, tree))?;
-    let mut tallies = vec![Tally::default(); tree.nodes.len()];
-    sample.into_iter().for_each(|(row, leaf)| tallies[leaf].add(pairs[row], units));
+    let (pairs, mut tallies) = peers.agree(tally(script, given, tree, units))?;
     peers.all_reduce(bytemuck::cast_slice_mut::<_, u64>(&mut tallies), ReduceOp::Sum)?;
     let is_right = |(number, _, divisor): (usize, &Node, f64)| {
         let tally = tallies[number];

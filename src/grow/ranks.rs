@@ -76,12 +76,12 @@ impl<M: Poller> Peers<M> {
         self.0.iter().try_for_each(|comm| comm.all_reduce(&mut data, op))
     }
 
-    /// The sum of `value` over the ranks before this one.
-    pub(super) fn sum_before(&self, value: u64) -> Result<u64> {
-        let Some(comm) = &self.0 else { return Ok(0) };
+    /// The sum of `value` over the ranks before this one, and over all.
+    pub(super) fn sum_before(&self, value: u64) -> Result<(u64, u64)> {
+        let Some(comm) = &self.0 else { return Ok((0, value)) };
         let mut all = vec![0; comm.size()];
         comm.all_gather(&[value], &mut all)?;
-        Ok(all[..comm.rank()].iter().sum())
+        Ok((all[..comm.rank()].iter().sum(), all.iter().sum()))
     }
 
     /// Fails on every rank if two describe one of these things differently.

@@ -1,338 +1,353 @@
-//! The device's work in growing a tree. Each step ends with one readback.
-
-use bytemuck::Pod;
-use wgpu::CommandEncoder;
+//! The commands of each part of a tree. They depend on nothing that the host would have to read.
 
 use super::{
-    GrowOptions,
-    draft::{Draft, Found},
-    histograms::{Plane, Store},
-    ranks::Peers,
+    GrowOptions, GrowPolicy,
+    features::Features,
+    kernels::{
+        self, MarginsParams, NONE, PairsParams, STEP_THREADS, SampleParams, StartParams, StepParams,
+        SubtractParams, words,
+    },
+    sizes::{Room, Sizes},
+    workspace::{Needs, Workspace},
 };
 use crate::{
-    DeviceBuffer, Error, Gpu, Poller, ReduceOp, Result, View,
-    gpu::Scratch,
+    Result,
+    gpu::{Commands, Grid, Span},
     tree::{
-        BinMatrix, Gradients, HistogramBuilder, NodeRange, NodeSplits, Partitioner, RowSet, SearchExtras,
-        Split, SplitSearch, Tree, gradients::units_of, walk::record_grown,
+        BinMatrix, HistogramBuilder, SplitSearch,
+        gradients::row_words,
+        histogram::PageBuilds,
+        kernels::stream_block,
+        matrix::PAIR_BYTES,
+        partition::{atomic_tile_rows, partition_page},
+        plan::MAX_TURNS,
+        search::Slotted,
     },
 };
 
-/// What a step's search reads and writes, for each node that it searches.
-struct Lists {
-    masks: DeviceBuffer<u32>,
-    bounds: DeviceBuffer<[f32; 2]>,
-    ranges: DeviceBuffer<NodeRange>,
-    splits: DeviceBuffer<Split>,
-    sets: DeviceBuffer<u32>,
-    child_sums: DeviceBuffer<[i64; 2]>,
-    child_weights: DeviceBuffer<f32>,
-    child_bounds: DeviceBuffer<[f32; 2]>,
+/// A hessian of at least twice `min_child_weight` may round to this share of that.
+const ROUNDING: f32 = 1.0 - 1e-6;
+
+/// In a job of one row, adding this to a bound's exponent leaves 15 bits for a magnitude.
+const NARROW_EXPONENT: u32 = 47;
+
+/// One thread goes through up to this many of a node's candidates.
+const FEW_CANDIDATES: u32 = 16;
+
+/// Where this rank's rows are in the job.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shard {
+    pub first_row: u64,
+    pub job_rows: u64,
 }
 
-/// The nodes that a step searches.
-pub(super) struct Searched<'a> {
-    pub nodes: &'a [usize],
-    pub masks: Option<Vec<u32>>,
+/// What differs from one tree to the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Start {
+    /// It grows only if the one before it has finished.
+    pub follows: bool,
+    /// `None` for the next.
+    pub number: Option<u64>,
+    pub learning_rate: f32,
+    /// The measured bounds are those of sums over all rows.
+    pub by_sums: bool,
+    pub is_sampled: bool,
 }
 
-type ReadRows = (Vec<[f32; 2]>, Vec<(usize, usize)>);
-
-pub(super) struct Stepper {
+/// The kernels, which know no sizes yet.
+pub(super) struct Kernels {
     pub matrix: BinMatrix,
-    is_monotone: bool,
-    rows: RowSet,
-    partitioner: Partitioner,
+    pub options: GrowOptions,
     builder: HistogramBuilder,
     search: SplitSearch,
-    store: Store,
-    parent_splits: DeviceBuffer<Split>,
-    /// The ranges of the parents whose histograms were dropped.
-    dropped_ranges: DeviceBuffer<NodeRange>,
-    lists: Lists,
-    /// The results, end to end.
-    results: Scratch,
-    /// Those of the latest step's histograms.
-    pub units: [f64; 2],
+    features: Features,
 }
 
-impl Stepper {
-    /// It keeps no histogram from step to step until `set_slots`.
-    pub(super) fn new(matrix: BinMatrix, options: &GrowOptions) -> Result<Self> {
-        let (gpu, builder) = (matrix.gpu(), HistogramBuilder::new(&matrix)?.trusting());
+impl Kernels {
+    pub(super) fn new(matrix: BinMatrix, options: GrowOptions) -> Result<Self> {
+        options.check(matrix.features())?;
+        let builder = HistogramBuilder::new(&matrix)?;
         let mut search = SplitSearch::new(&matrix, options.split)?;
         if !options.monotone.is_empty() {
             search = search.monotone(&options.monotone)?;
         }
-        let rows = RowSet::new(gpu, matrix.rows())?;
-        let mut planes = vec![Plane::new(gpu, Gradients::new(gpu.zeros(matrix.rows())?)?)?];
-        if options.split.needs_counts() {
-            planes.push(Plane::new(gpu, Gradients::ones(gpu, matrix.rows())?)?);
+        Ok(Self { features: Features::new(&matrix, &options)?, matrix, options, builder, search })
+    }
+
+    fn needs(&mut self) -> Needs<'_> {
+        Needs {
+            matrix: &self.matrix,
+            builder: &self.builder,
+            search: &mut self.search,
+            counts_rows: self.options.split.needs_counts(),
+            mask_words: self.features.mask_words(),
         }
-        Ok(Self {
-            is_monotone: options.is_monotone(),
-            rows,
-            partitioner: Partitioner::atomic(&matrix),
-            store: Store::new(planes, builder.node_len()),
-            builder,
-            search,
-            parent_splits: gpu.zeros(0)?,
-            dropped_ranges: gpu.zeros(0)?,
-            lists: Lists {
-                masks: gpu.zeros(0)?,
-                bounds: gpu.zeros(0)?,
-                ranges: gpu.zeros(0)?,
-                splits: gpu.zeros(0)?,
-                sets: gpu.zeros(0)?,
-                child_sums: gpu.zeros(0)?,
-                child_weights: gpu.zeros(0)?,
-                child_bounds: gpu.zeros(0)?,
-            },
-            results: Scratch::default(),
-            units: [0.0; 2],
-            matrix,
-        })
     }
 
-    /// The most parents in a step and the number of slots, as this rank would have them.
-    pub(super) fn capacity(&self, budget: u64) -> [u64; 2] {
-        self.store.divide_budget(budget, self.builder.max_nodes())
-    }
-
-    pub(super) fn set_slots(&mut self, slots: usize) {
-        self.store.max_slots = slots;
-    }
-
-    /// Orders a batch as `expand` needs it.
-    pub(super) fn arrange(&self, batch: &mut [usize]) {
-        self.store.arrange(batch);
-    }
-
-    fn gpu(&self) -> Gpu {
-        self.matrix.gpu().clone()
-    }
-
-    /// Takes a tree's pairs, which have been checked, and searches its root. `sample` is the share of the rows, their
-    /// key, and the index in the job of this rank's first. With the job's `sums` of magnitudes, the units follow from those.
-    pub(super) fn start(
-        &mut self,
-        peers: &Peers<impl Poller>,
-        pairs: View<'_, [f32; 2]>,
-        sample: Option<(f32, u64, u64)>,
-        sums: Option<[f64; 2]>,
-        draft: &Draft<'_>,
-        root: &Searched<'_>,
-    ) -> Result<Vec<Found>> {
-        let gpu = self.gpu();
-        // The copy may fail on one rank alone, as with a buffer that is mapped.
-        peers.agree(gpu.run(|encoder| {
-            self.store.start()?;
-            self.lists.ranges.refill(&[self.rows.root()])?;
-            let own = &mut self.store.planes[0].pairs;
-            let from = pairs.resolve(&gpu, "the buffer of gradient pairs", wgpu::BufferUsages::COPY_SRC)?;
-            gpu.record(encoder, |commands| {
-                commands.copy_words(own.pairs().span(), from);
-                Ok(())
-            })?;
-            if peers.is_alone() {
-                own.record_local_scale(encoder)?;
-            }
-            match sample {
-                Some((share, key, first_row)) => {
-                    self.rows.record_sample(encoder, share, key, first_row, &mut self.lists.ranges)
-                }
-                None => self.rows.record_reset(encoder),
-            }
-        }))?;
-        if !peers.is_alone() {
-            let shared = self.store.planes[0].pairs.share_scale(|words, op| peers.all_reduce(words, op));
-            peers.or_end_job(shared)?;
-        }
-        peers.or_end_job(gpu.run(|encoder| {
-            sums.map_or(Ok(()), |sums| self.store.planes[0].pairs.set_scale_for_sums(sums))?;
-            (self.store.planes.iter_mut()).try_for_each(|plane| {
-                self.builder.record(
-                    encoder,
-                    &self.rows,
-                    &plane.pairs,
-                    &self.lists.ranges,
-                    &mut plane.children,
-                )
-            })
-        }))?;
-        for plane in &mut self.store.planes {
-            peers.all_reduce(&mut plane.children, ReduceOp::Sum)?;
-        }
-        peers.agree(self.search(draft, root, false))
-    }
-
-    /// Partitions the rows of `batch`, and searches its children. `later` are the nodes that may be expanded after it.
-    pub(super) fn expand(
-        &mut self,
-        peers: &Peers<impl Poller>,
-        draft: &Draft<'_>,
-        batch: &[usize],
-        later: &[usize],
-        children: &Searched<'_>,
-    ) -> Result<Vec<Found>> {
-        let dropped = batch.iter().take_while(|&&node| !self.store.holds(node)).count();
-        let dropped_len = dropped * self.builder.node_len();
-        peers.or_end_job(self.gpu().run(|encoder| {
-            let gpu = self.matrix.gpu();
-            gpu.record(encoder, |commands| self.store.record_moves(commands, batch, later, children.nodes))?;
-            self.record_partition(encoder, draft, batch, dropped)?;
-            for Plane { pairs, parents, lighter, .. } in &mut self.store.planes {
-                if dropped > 0 {
-                    self.builder.record(
-                        encoder,
-                        &self.rows,
-                        pairs,
-                        &self.dropped_ranges,
-                        parents.view_mut(..dropped_len)?,
-                    )?;
-                }
-                self.builder.record_lighter(
-                    encoder,
-                    &self.rows,
-                    pairs,
-                    &self.lists.ranges,
-                    &self.parent_splits,
-                    lighter,
-                )?;
-            }
-            Ok(())
-        }))?;
-        for plane in &mut self.store.planes {
-            if dropped > 0 {
-                peers.all_reduce(plane.parents.view_mut(..dropped_len)?, ReduceOp::Sum)?;
-            }
-            peers.all_reduce(&mut plane.lighter, ReduceOp::Sum)?;
-        }
-        peers.agree(self.search(draft, children, true))
-    }
-
-    /// This rank's pairs, and each row of the finished tree's sample with its leaf.
-    pub(super) fn read_rows(&self, draft: &Draft<'_>, tree: &Tree) -> Result<ReadRows> {
-        let (gpu, pairs) = (self.gpu(), self.store.planes[0].pairs.pairs().to_vec()?);
-        let leaves = gpu.zeros::<u32>(pairs.len())?;
-        gpu.run(|encoder| record_grown(encoder, &self.matrix, tree, true, leaves.span()))?;
-        let (ids, leaves) = (self.rows.ids().view(draft[0].range.positions())?.to_vec()?, leaves.to_vec()?);
-        let with_leaf = |row: u32| {
-            leaves
-                .get(row as usize)
-                .map(|&leaf| (row as usize, leaf as usize))
-                .filter(|&(_, leaf)| leaf < tree.nodes.len())
-        };
-        let sample = ids.into_iter().map(with_leaf).collect::<Option<_>>();
-        Ok((pairs, sample.ok_or(Error::DroppedWork { evidence: "a row came back that is in no leaf" })?))
-    }
-
-    fn record_partition(
-        &mut self,
-        encoder: &mut CommandEncoder,
-        draft: &Draft<'_>,
-        batch: &[usize],
-        dropped: usize,
-    ) -> Result<()> {
-        let (mut ranges, mut splits, mut sets) = (Vec::new(), Vec::new(), Vec::new());
-        for node in batch.iter().map(|&node| &draft[node]) {
-            ranges.push(node.range);
-            splits.push(Split { categories: sets.len() as u32, ..node.split });
-            sets.extend_from_slice(&node.set);
-        }
-        self.parent_splits.refill(&splits)?;
-        self.dropped_ranges.refill(&ranges[..dropped])?;
-        self.lists.ranges.resize(2 * batch.len())?;
-        self.partitioner.record(
-            encoder,
-            &mut self.rows,
-            NodeSplits::host(&ranges, &splits, &sets),
-            &mut self.lists.ranges,
-        )
-    }
-
-    /// Searches the store's children, which with `subtract` must first be made from the parents and the lighter ones.
-    fn search(&mut self, draft: &Draft<'_>, searched: &Searched<'_>, subtract: bool) -> Result<Vec<Found>> {
-        let (gpu, count, lists) = (self.gpu(), searched.nodes.len(), &mut self.lists);
-        lists.splits.resize(count)?;
-        lists.sets.resize(count * self.search.category_words())?;
-        lists.child_sums.resize(2 * count)?;
-        lists.child_weights.resize(2 * count)?;
-        lists.child_bounds.resize(2 * count)?;
-        let mut extras = SearchExtras::default().categories(&mut lists.sets).sums(&mut lists.child_sums);
-        if let Some(masks) = &searched.masks {
-            lists.masks.refill(masks)?;
-            extras = extras.feature_masks(&lists.masks);
-        }
-        if self.is_monotone {
-            lists
-                .bounds
-                .refill(&searched.nodes.iter().map(|&node| draft[node].bounds).collect::<Vec<_>>())?;
-            extras = extras.bounds(&lists.bounds, &mut lists.child_bounds);
-        }
-        gpu.run(|encoder| {
-            for Plane { parents, lighter, children, .. } in self.store.planes.iter_mut().filter(|_| subtract)
-            {
-                self.builder.record_children(encoder, &self.parent_splits, &*parents, &*lighter, children)?;
-            }
-            let (sums, counts) = (&self.store.planes[0], self.store.planes.get(1));
-            let extras = counts.into_iter().fold(extras, |extras, counts| extras.counts(&counts.children));
-            self.search.record_with(
-                encoder,
-                &sums.pairs,
-                &sums.children,
-                extras,
-                &mut lists.splits,
-                &mut lists.child_weights,
-            )
-        })?;
-        self.read_results()
-    }
-
-    fn read_results(&mut self) -> Result<Vec<Found>> {
-        let (gpu, lists) = (self.gpu(), &self.lists);
-        let spans = [
-            self.store.planes[0].pairs.scale(&gpu)?,
-            lists.ranges.span(),
-            lists.splits.span(),
-            lists.sets.span(),
-            lists.child_sums.span(),
-            lists.child_weights.span(),
-            lists.child_bounds.span(),
-        ];
-        let [scale, ranges, splits, sets, sums, weights, bounds] =
-            gpu.read_together(spans, &mut self.results)?;
-        fn typed<T: Pod>(bytes: Vec<u8>) -> Vec<T> {
-            bytemuck::pod_collect_to_vec(&bytes)
-        }
-        self.units = units_of(&typed(scale))?;
-        let (ranges, sets, sums, weights, bounds) =
-            (typed(ranges), typed::<u32>(sets), typed(sums), typed(weights), typed(bounds));
-        let found = |(index, split): (usize, Split)| {
-            let found = Found {
-                range: ranges[index],
-                split,
-                set: set_of(&self.matrix, &split, &sets)?.to_vec(),
-                child_sums: sums[index],
-                child_weights: weights[index],
-                child_bounds: bounds[index],
-            };
-            let [left, right] = found.child_sums;
-            (0..2).all(|i| left[i].checked_add(right[i]).is_some()).then_some(found)
-        };
-        let found = typed(splits).into_iter().enumerate().map(found).collect::<Option<_>>();
-        found.ok_or(Error::DroppedWork { evidence: "a split came back that the search cannot have written" })
+    pub(super) fn room(&mut self) -> Result<Room> {
+        let budget = self.options.histogram_bytes;
+        self.needs().room(budget)
     }
 }
 
-/// The words of a split's set, which a numeric one has none of. `None` if the split does not fit the matrix.
-fn set_of<'a>(matrix: &BinMatrix, split: &Split, sets: &'a [u32]) -> Option<&'a [u32]> {
-    if split.is_none() {
-        return Some(&[]);
+pub(super) struct Stepper {
+    pub kernels: Kernels,
+    pub shard: Shard,
+    pub sizes: Sizes,
+    pub workspace: Workspace,
+}
+
+impl Stepper {
+    pub(super) fn new(mut kernels: Kernels, shard: Shard, sizes: Sizes, capacity: u64) -> Result<Self> {
+        let workspace = Workspace::new(kernels.needs(), &sizes, capacity)?;
+        Ok(Self { kernels, shard, sizes, workspace })
     }
-    let &[first, end] = matrix.cut_ptrs().get(split.feature as usize..)?.first_chunk()?;
-    if split.flags & Split::CATEGORICAL != 0 {
-        return sets.get(split.categories as usize..)?.get(..(end - first).div_ceil(32) as usize);
+
+    pub(super) fn set_capacity(&mut self, capacity: u64) -> Result<()> {
+        self.workspace = Workspace::new(self.kernels.needs(), &self.sizes, capacity)?;
+        Ok(())
     }
-    (split.split_cond == -1 || (first..end).contains(&(split.split_cond as u32))).then_some(&[])
+
+    /// The entries in one node's histogram.
+    pub(super) fn entries(&self) -> u64 {
+        self.kernels.builder.node_len() as u64 / 2
+    }
+
+    /// Undoes what a tree that failed half way has left.
+    pub(super) fn clean(&self, commands: &mut Commands<'_>) {
+        commands.clear_words(self.workspace.measured());
+        self.workspace.planes.iter().for_each(|plane| commands.clear_words(plane.built.span()));
+    }
+
+    /// Takes the measured scale, and starts a draft.
+    pub(super) fn start(&self, commands: &mut Commands<'_>, start: Start) -> Result<()> {
+        let (Kernels { options, builder, features, .. }, workspace) = (&self.kernels, &self.workspace);
+        let [number_low, number_high] = words(start.number.unwrap_or(0));
+        let [seed_low, seed_high] = words(options.seed);
+        let [rows_low, rows_high] =
+            row_words(if start.by_sums || options.is_narrow() { 1 } else { self.shard.job_rows });
+        let params = StartParams {
+            places: workspace.places,
+            follows: start.follows.into(),
+            has_number: start.number.is_some().into(),
+            number_low,
+            number_high,
+            seed_low,
+            seed_high,
+            learning_rate: start.learning_rate.to_bits(),
+            rows_low,
+            rows_high,
+            extra_exponent: if options.is_narrow() { NARROW_EXPONENT } else { 0 },
+            is_sampled: start.is_sampled.into(),
+            tile_rows: builder.tile_rows(),
+        };
+        let mut bindings = workspace.bindings();
+        bindings.extend([("orders", workspace.orders.span()), ("work", workspace.work.span())]);
+        commands.dispatch(&kernels::start(), params, &bindings, Grid::ONE)?;
+        features.draw_for_tree(commands, workspace)
+    }
+
+    /// Turns the pairs into codes, and lists all rows.
+    pub(super) fn encode(&self, commands: &mut Commands<'_>, pairs: Span<'_>) -> Result<()> {
+        let (gpu, workspace) = (commands.gpu, &self.workspace);
+        self.kernels.matrix.pages().enumerate().try_for_each(|(index, (page, _))| {
+            let own = pairs.part(PAIR_BYTES * u64::from(page.first_row), PAIR_BYTES * u64::from(page.rows));
+            let (own, gradients_at) = gpu.window(own, PAIR_BYTES);
+            let [first_index_low, first_index_high] = words(self.shard.first_row + u64::from(page.first_row));
+            let params = PairsParams {
+                places: workspace.places,
+                rows: page.rows,
+                first_row: page.first_row,
+                first_index_low,
+                first_index_high,
+                gradients_at,
+                is_narrow: self.kernels.options.is_narrow().into(),
+            };
+            let mut bindings = workspace.bindings();
+            let codes = workspace.planes[0].codes[index].span();
+            bindings.extend([("gradients", own), ("codes", codes), ("rows", workspace.rows[index].span())]);
+            let grid = Grid::covering(page.rows, stream_block(gpu.tuning()), 4u32);
+            commands.dispatch(&kernels::pairs(gpu.tuning()), params, &bindings, grid)
+        })
+    }
+
+    /// Lists the rows that the tree is grown on, among `ids` if there are any. The roots' ranges start empty.
+    pub(super) fn sample(&self, commands: &mut Commands<'_>, ids: Option<Span<'_>>) -> Result<()> {
+        let (gpu, workspace, share) = (commands.gpu, &self.workspace, self.kernels.options.subsample);
+        let [first_index_low, first_index_high] = words(self.shard.first_row);
+        self.kernels.matrix.pages().enumerate().try_for_each(|(index, (page, _))| {
+            let params = SampleParams {
+                places: workspace.places,
+                page: index as u32,
+                first_row: page.first_row,
+                matrix_rows: page.matrix_rows,
+                count: ids.map_or(page.rows, |ids| (ids.len / 4) as u32),
+                has_ids: ids.is_some().into(),
+                first_index_low,
+                first_index_high,
+                draws: (share < 1.0).into(),
+                limit: (f64::from(share) * 2f64.powi(32)) as u32,
+            };
+            let (rows, root) = (workspace.rows[index].span(), workspace.histogram_work(index, 0));
+            let mut bindings = workspace.bindings();
+            bindings.extend([
+                ("fault", gpu.fault_record()),
+                ("ids", ids.unwrap_or(rows.part(0, 0))),
+                ("rows", rows),
+                ("root", root),
+            ]);
+            let grid = Grid::covering(params.count, 32 * gpu.tuning().workgroup_size(), 2u32);
+            commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, grid)
+        })
+    }
+
+    /// Accepts the last search, and plans to expand up to `parents` nodes.
+    pub(super) fn choose(&self, commands: &mut Commands<'_>, parents: u64) -> Result<()> {
+        let (gpu, workspace, sizes) = (commands.gpu, &self.workspace, &self.sizes);
+        let Kernels { matrix, options, builder, search, .. } = &self.kernels;
+        // A step has searched at most as many nodes as it then expands, or a whole batch's children.
+        let searched = if parents == 0 || parents == sizes.batch { 2 * sizes.batch } else { parents };
+        let team = if search.candidates() > FEW_CANDIDATES { u64::from(STEP_THREADS) / searched } else { 1 };
+        let params = StepParams {
+            places: workspace.places,
+            rule: options.split.rule()?,
+            max_depth: options.max_depth,
+            most_splits: sizes.most_splits.unwrap_or(NONE),
+            is_best_first: (options.policy == GrowPolicy::BestFirst).into(),
+            least_to_divide: (2.0 * (ROUNDING * options.split.min_child_weight.abs())).to_bits(),
+            bins: builder.node_len() as u32 / 2 - 1,
+            candidates: search.candidates(),
+            team: (team as u32).clamp(1, search.candidates().isqrt()),
+            most_parents: parents as u32,
+            most_builds: sizes.builds(parents) as u32,
+            slots: sizes.slots as u32,
+            capacity: workspace.capacity as u32,
+            most_nodes: sizes.most_nodes.min(NONE.into()) as u32,
+            partition_tile_rows: atomic_tile_rows(gpu.tuning()),
+            tile_rows: builder.tile_rows(),
+            open_at: workspace.parts.open.start as u32,
+            heap_at: workspace.parts.heap.start as u32,
+            batch_at: workspace.parts.batch.start as u32,
+            found_sets_at: workspace.parts.found_sets.start as u32,
+        };
+        let mut bindings = workspace.bindings();
+        bindings.extend([
+            ("fault", gpu.fault_record()),
+            ("orders", workspace.orders.span()),
+            ("work", workspace.work.span()),
+            (
+                "candidates",
+                Span::whole(&workspace.candidates)
+                    .part(0, workspace.candidates.size().min(gpu.max_binding_bytes())),
+            ),
+            ("pool", workspace.planes[0].pool.span()),
+            ("cut_ptrs", matrix.cut_ptrs_window()),
+        ]);
+        commands.dispatch(
+            &kernels::step(),
+            params,
+            &bindings,
+            Grid::new(1u32, searched * u64::from(search.candidates())),
+        )
+    }
+
+    /// The first half of a step: this rank's share of the histograms of so many parents' children, or with none, of the root.
+    pub(super) fn sum(&mut self, commands: &mut Commands<'_>, parents: u64) -> Result<()> {
+        if parents > 0 {
+            self.choose(commands, parents)?;
+        }
+        let (Kernels { matrix, builder, .. }, workspace) = (&mut self.kernels, &self.workspace);
+        let builds = self.sizes.builds(parents);
+        for (index, page) in matrix.pages().enumerate().filter(|(_, (page, _))| page.rows > 0) {
+            let (rows, work) = (workspace.rows[index].span(), workspace.histogram_work(index, builds));
+            let spans =
+                [workspace.partition_work(index, parents), rows, work, workspace.part(&workspace.parts.sets)];
+            partition_page(commands, matrix, page, spans)?;
+            for plane in &workspace.planes {
+                let builds = PageBuilds {
+                    page,
+                    work,
+                    has_siblings: builds > parents.max(1),
+                    rows,
+                    codes: plane.codes[index].span(),
+                    scale: workspace.scale(),
+                    output: plane.built.span(),
+                };
+                builder.add_page(commands, &builds)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The second half, once the histograms are those of all ranks.
+    pub(super) fn search(&mut self, commands: &mut Commands<'_>, parents: u64) -> Result<()> {
+        let (Kernels { options, builder, search, features, .. }, workspace) =
+            (&mut self.kernels, &self.workspace);
+        let (tuning, builds, nodes) =
+            (commands.gpu.tuning(), self.sizes.builds(parents), (2 * parents).max(1));
+        let entries = builder.node_len() as u32 / 2;
+        let params =
+            SubtractParams { builds: builds as u32, blocks: entries.div_ceil(stream_block(tuning)), entries };
+        for plane in &workspace.planes {
+            let bindings =
+                [("builds", workspace.builds()), ("built", plane.built.span()), ("pool", plane.pool.span())];
+            let grid = Grid::new(builds * u64::from(params.blocks), 4 * stream_block(tuning));
+            commands.dispatch(&kernels::subtract(tuning), params, &bindings, grid)?;
+        }
+        features.draw_for_nodes(commands, workspace, nodes)?;
+        let none = workspace.part(&(0..0));
+        let given = Slotted {
+            pool: workspace.planes[0].pool.span(),
+            counts: workspace.planes.get(1).map_or(none, |counts| counts.pool.span()),
+            slots: workspace.slots(),
+            scale: workspace.scale(),
+            masks: features.masks(workspace),
+            mask_step: features.mask_words(),
+            bounds: if options.is_monotone() { workspace.part(&workspace.parts.bounds) } else { none },
+            sets: workspace.part(&workspace.parts.found_sets),
+        };
+        search.find_candidates(commands, &given, nodes)
+    }
+
+    /// Adds the draft to the margins of `matrix`, if it has finished. With `by_ranges`, it was grown on all those rows.
+    pub(super) fn add(
+        &self,
+        commands: &mut Commands<'_>,
+        matrix: &BinMatrix,
+        margins: Span<'_>,
+        by_ranges: bool,
+    ) -> Result<()> {
+        let (gpu, tuning, workspace) = (commands.gpu, commands.gpu.tuning(), &self.workspace);
+        let max_depth = self.kernels.options.max_depth;
+        let turns = u64::from(max_depth * (1 + matrix.search_turns()) + 2);
+        let items = tuning.stream_items.min((MAX_TURNS / turns) as u32);
+        matrix.pages().enumerate().try_for_each(|(index, (page, bins))| {
+            let (own, margins_at) =
+                gpu.window(margins.part(4 * u64::from(page.first_row), 4 * u64::from(page.rows)), 4);
+            let params = MarginsParams {
+                places: workspace.places,
+                page,
+                page_index: index as u32,
+                by_ranges: by_ranges.into(),
+                max_depth,
+                items,
+                margins_at,
+            };
+            let rows = if by_ranges { workspace.rows[index].span() } else { own.part(0, 0) };
+            let mut bindings = workspace.bindings();
+            bindings.extend(bins);
+            bindings.extend([
+                ("fault", gpu.fault_record()),
+                ("cut_ptrs", matrix.cut_ptrs_window()),
+                ("rows", rows),
+                ("margins", own),
+            ]);
+            let grid = Grid::covering(
+                page.rows,
+                tuning.stream_workgroup_size * items,
+                if by_ranges { 4 } else { turns },
+            );
+            commands.dispatch(&kernels::margins(tuning, matrix.storage()), params, &bindings, grid)
+        })
+    }
 }

@@ -9,12 +9,12 @@ use super::{
 use crate::{
     DeviceBuffer, Gpu, ReduceOp, Result, ViewMut,
     error::check_limit,
-    gpu::{Grid, Span},
+    gpu::{Commands, Grid, Span},
 };
 
 /// As in `shaders/shared/scale.wgsl`.
 const ROW_PART_BITS: u32 = 20;
-const MAX_JOB_ROWS: u64 = 1 << 40;
+pub(crate) const MAX_JOB_ROWS: u64 = 1 << 40;
 
 /// As in `unit_powers` of `shaders/shared/fixed_point.wgsl`.
 const UNIT_BIAS: u32 = 188;
@@ -25,6 +25,35 @@ pub(crate) fn units_of(words: &[u32]) -> Result<[f64; 2]> {
     check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
     let row_bits = job_rows.next_power_of_two().ilog2();
     Ok([0, 1].map(|i| 2f64.powi(((words[i] >> 23).max(1) + row_bits) as i32 - UNIT_BIAS as i32)))
+}
+
+/// A number of rows, as a scale holds it.
+pub(crate) fn row_words(rows: u64) -> [u32; 2] {
+    [(rows % (1 << ROW_PART_BITS)) as u32, (rows >> ROW_PART_BITS) as u32]
+}
+
+/// Checks `pairs`, and raises the bounds of `scale` to theirs.
+pub(crate) fn measure(commands: &mut Commands<'_>, pairs: Span<'_>, scale: Span<'_>) -> Result<()> {
+    let (gpu, rows) = (commands.gpu, pairs.len / PAIR_BYTES);
+    let step = gpu.max_binding_bytes() / PAIR_BYTES;
+    let [rows_low, rows_high] = row_words(rows);
+    (0..rows).step_by(step as usize).try_for_each(|first_row| {
+        let count = step.min(rows - first_row);
+        let (own, gradients_at) =
+            gpu.window(pairs.part(first_row * PAIR_BYTES, count * PAIR_BYTES), PAIR_BYTES);
+        commands.dispatch(
+            &kernels::measure(gpu.tuning()),
+            MeasureParams {
+                first_row: first_row as u32,
+                rows: count as u32,
+                gradients_at,
+                rows_low,
+                rows_high,
+            },
+            &[("fault", gpu.fault_record()), ("gradients", own), ("scale", scale)],
+            Grid::covering(count, kernels::stream_block(gpu.tuning()), 2u32),
+        )
+    })
 }
 
 /// One `[gradient, hessian]` pair a row, with the scale that turns them into `i64`.
@@ -102,38 +131,14 @@ impl Gradients {
         Ok(())
     }
 
-    /// Sets the finest units for pairs whose magnitudes add up to at most `sums`, over all ranks. Those fit in `f32`.
-    pub(crate) fn set_scale_for_sums(&mut self, sums: [f64; 2]) -> Result<()> {
-        let [gradients, hessians] = sums.map(|sum| (sum as f32).to_bits());
-        self.scale.write(&[gradients, hessians, 1, 0])
-    }
-
     pub(super) fn has_local_scale(&self) -> bool {
         self.is_local
     }
 
     fn record_measure(&self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
-        let (gpu, rows) = (self.pairs.gpu(), self.pairs.len());
-        let step = (gpu.max_binding_bytes() / PAIR_BYTES) as usize;
-        let [rows_low, rows_high] = [(rows % (1 << ROW_PART_BITS)) as u32, (rows >> ROW_PART_BITS) as u32];
-        gpu.record(encoder, |commands| {
+        self.pairs.gpu().record(encoder, |commands| {
             commands.clear_words(self.scale.span());
-            (0..rows).step_by(step).try_for_each(|first_row| {
-                let count = step.min(rows - first_row);
-                let (pairs, gradients_at) = self.window(first_row, count);
-                commands.dispatch(
-                    &kernels::measure(gpu.tuning()),
-                    MeasureParams {
-                        first_row: first_row as u32,
-                        rows: count as u32,
-                        gradients_at,
-                        rows_low,
-                        rows_high,
-                    },
-                    &[("fault", gpu.fault_record()), ("gradients", pairs), ("scale", self.scale.span())],
-                    Grid::covering(count as u64, kernels::stream_block(gpu.tuning()), 2u32),
-                )
-            })
+            measure(commands, self.pairs.span(), self.scale.span())
         })
     }
 
@@ -144,7 +149,7 @@ impl Gradients {
     }
 
     /// The scale's binding.
-    pub(crate) fn scale(&self, gpu: &Gpu) -> Result<Span<'_>> {
+    pub(super) fn scale(&self, gpu: &Gpu) -> Result<Span<'_>> {
         gpu.check_owns("the buffer of gradient pairs", self.pairs.gpu())?;
         if !self.has_scale {
             bail!("the gradients have no scale yet; call `share_scale` or `record_local_scale`");

@@ -23,28 +23,27 @@ params! {
     struct BinParams { floats: FloatParams, bins_at: u32, len: u32, first_step: u32 }
     struct PredictFloatsParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
     struct PredictBinsParams { page: PageParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
-    struct SampleParams { rows: u32, first_row_low: u32, first_row_high: u32, key_low: u32, key_high: u32, limit: u32 }
     struct ResetParams { rows: u32 }
     struct MeasureParams { first_row: u32, rows: u32, gradients_at: u32, rows_low: u32, rows_high: u32 }
     struct PlanParams {
         plan: TileParams, rows: u32, ranges_at: u32, splits_at: u32, may_overlap: u32,
-        features: u32, category_words: u32, children_at: u32,
+        range_step: u32, features: u32, category_words: u32, children_at: u32,
     }
     struct LeavesParams {
         plan: TileParams, first_row: u32, rows: u32, all_rows: u32, values_at: u32, per_row_at: u32, factor: u32,
     }
 
-    struct PartitionParams { page: PageParams, plan: TileParams, categories_at: u32, children_at: u32 }
+    struct PartitionParams { page: PageParams, plan: TileParams, categories_at: u32 }
     struct BlockParams { blocks: u32 }
     struct StableWriteParams { plan: TileParams, children_at: u32 }
 
     struct SliceParams {
         page: PageParams, plan: TileParams, first_node: u32, end_node: u32, bins: u32, spans: u32,
-        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32,
+        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32, are_coded: u32,
     }
     struct MergeParams { nodes: u32, entries: u32, spans: u32 }
     struct WindowParams {
-        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, histograms_at: u32,
+        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, are_coded: u32, histograms_at: u32,
     }
     struct SubtractParams {
         nodes: u32, node_blocks: u32, splits_at: u32, node_len: u32,
@@ -54,7 +53,7 @@ params! {
     struct SearchParams {
         rule: Rule, nodes: u32, first_node: u32, bins: u32, segments: u32, parts: u32, rounds: u32, most_siblings: u32,
         categorical_features: u32, categorical_bins: u32, category_words: u32, max_one_hot: u32, max_category_set: u32,
-        mask_words: u32, has_bounds: u32, has_sums: u32,
+        mask_step: u32, has_masks: u32, has_bounds: u32, has_sums: u32, has_slots: u32,
         histograms_at: u32, counts_at: u32, masks_at: u32, bounds_at: u32,
         splits_at: u32, weights_at: u32, sums_at: u32, child_bounds_at: u32, sets_at: u32,
     }
@@ -80,15 +79,15 @@ pub(crate) enum Layout {
 }
 
 /// The items that a workgroup takes in the kernels that loop through memory.
-pub(super) fn stream_block(tuning: &Tuning) -> u32 {
+pub(crate) fn stream_block(tuning: &Tuning) -> u32 {
     tuning.stream_workgroup_size * tuning.stream_items
 }
 
-fn streaming<P>(entry_point: &'static str, tuning: &Tuning) -> Kernel<P> {
+pub(crate) fn streaming<P>(entry_point: &'static str, tuning: &Tuning) -> Kernel<P> {
     Kernel::new(entry_point).constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
 }
 
-fn reading<P>(entry_point: &'static str, Storage { layout, .. }: Storage) -> Kernel<P> {
+pub(crate) fn reading<P>(entry_point: &'static str, Storage { layout, .. }: Storage) -> Kernel<P> {
     Kernel::new(entry_point).flag("SPARSE", layout != Layout::Dense).flag("CSR", layout == Layout::Csr)
 }
 
@@ -126,10 +125,6 @@ pub(crate) fn predict_floats(
 
 pub(crate) fn predict_bins(tuning: &Tuning, storage: Storage, categories: bool) -> Kernel<PredictBinsParams> {
     walking(reading("predict_bins", storage).flag("PLAIN", storage.is_plain), tuning, categories)
-}
-
-pub(crate) fn sample_rows(tuning: &Tuning) -> Kernel<SampleParams> {
-    Kernel::new("sample_rows").constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
 pub(crate) fn reset_rows(tuning: &Tuning) -> Kernel<ResetParams> {

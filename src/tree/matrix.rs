@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The size of a gradient pair. A page's pairs must fit in one binding too.
-pub(super) const PAIR_BYTES: u64 = 8;
+pub(crate) const PAIR_BYTES: u64 = 8;
 
 /// Binned features on the device. It may span several bindings and buffers. Clones share them.
 ///
@@ -60,7 +60,7 @@ pub(super) struct Place {
 }
 
 /// One page, and the bindings that a kernel reads it through.
-pub(super) type PageView<'a> = (PageParams, [(&'static str, Span<'a>); 2]);
+pub(crate) type PageView<'a> = (PageParams, [(&'static str, Span<'a>); 2]);
 
 impl Place {
     /// Rows that fill a buffer of their own.
@@ -273,15 +273,15 @@ impl BinMatrix {
     }
 
     /// The turns of a loop that finds a feature in a sparse row, or 0.
-    pub(super) fn search_turns(&self) -> u32 {
+    pub(crate) fn search_turns(&self) -> u32 {
         if self.geometry().is_sparse() { search_turns(self.geometry().columns) } else { 0 }
     }
 
-    pub(super) fn cut_ptrs_window(&self) -> Span<'_> {
+    pub(crate) fn cut_ptrs_window(&self) -> Span<'_> {
         self.shared.cut_ptrs.span()
     }
 
-    pub(super) fn storage(&self) -> Storage {
+    pub(crate) fn storage(&self) -> Storage {
         let geometry = self.geometry();
         let layout = match (geometry.is_sparse(), geometry.entries) {
             (false, _) => Layout::Dense,
@@ -303,7 +303,11 @@ impl BinMatrix {
         }
     }
 
-    pub(super) fn pages(&self) -> impl Iterator<Item = PageView<'_>> {
+    pub(crate) fn most_page_rows(&self) -> u64 {
+        self.shared.pages.iter().map(|page| page.rows as u64).max().unwrap_or(0)
+    }
+
+    pub(crate) fn pages(&self) -> impl Iterator<Item = PageView<'_>> {
         let geometry = self.geometry();
         let &Geometry { rows, columns, bin_bytes, .. } = geometry;
         self.shared.pages.iter().map(move |page| {

@@ -3,19 +3,54 @@
 use super::{
     BinMatrix, NodeRange, NodeSplits, RowSet,
     kernels::{self, BlockParams, PartitionParams, StableWriteParams},
+    matrix::PageView,
     nodes::Tables,
-    plan::{self, PlanScratch, Purpose, Tiling},
+    plan::{self, Plan, PlanScratch, Purpose, Tiling},
 };
 use crate::{
     DeviceBuffer, Result, ViewMut,
     error::check_len,
-    gpu::{Commands, Grid, Scratch, Span, check_disjoint},
+    gpu::{Commands, Grid, Scratch, Span, Tuning, check_disjoint},
 };
 
 /// As in `shaders/shared/stable.wgsl`: the threads that share a tile, its rows, and the tiles in a block.
 const STABLE_TEAM_SIZE: u64 = 8;
 const STABLE_TILE_ROWS: u32 = 256;
 const BLOCK_TILES: u64 = 256;
+
+/// Threads load row ids four at a time.
+const TILE_ALIGNMENT: u32 = 4;
+
+pub(crate) fn atomic_tile_rows(tuning: &Tuning) -> u32 {
+    tuning.stream_workgroup_size * kernels::team_rows(tuning)
+}
+
+/// The atomic partition of one page, from one half of `rows` to the other, as the grower has planned it in `work`.
+pub(crate) fn partition_page(
+    commands: &mut Commands<'_>,
+    matrix: &BinMatrix,
+    (page, bins): PageView<'_>,
+    [work, rows, children, sets]: [Span<'_>; 4],
+) -> Result<()> {
+    let gpu = commands.gpu;
+    let tiling = Tiling { rows: atomic_tile_rows(gpu.tuning()), alignment: TILE_ALIGNMENT };
+    let plan = Plan { work, tiles: tiling.of(page.rows, work.len / plan::WORK_BYTES - 1), rows: page.rows };
+    let (categories, categories_at) = gpu.window(sets, 4);
+    let own = [
+        ("fault", gpu.fault_record()),
+        ("work", work),
+        ("source", rows),
+        ("categories", categories),
+        ("rows", rows),
+        ("children", children),
+    ];
+    commands.dispatch(
+        &kernels::atomic_partition(gpu.tuning(), matrix.storage(), sets.len > 0),
+        PartitionParams { page, plan: plan.tiles, categories_at },
+        &[&own[..], &bins].concat(),
+        plan.grid(1, 2 + u64::from(matrix.search_turns())),
+    )
+}
 
 /// Partitions batches of nodes, each by its own split, in a number of dispatches that does not depend
 /// on how many nodes there are.
@@ -99,13 +134,8 @@ impl Partitioner {
         let [ranges, splits, categories] = tables.spans();
         let (category_words, trusted) = (categories.len as usize / 4, matches!(tables, Tables::Uploaded(_)));
         let purpose = Purpose::Partition { matrix, splits, children, category_words };
-        let tile_rows = if self.stable {
-            STABLE_TILE_ROWS
-        } else {
-            tuning.stream_workgroup_size * kernels::team_rows(tuning)
-        };
-        // Threads load row ids four at a time.
-        let tiling = Tiling { rows: tile_rows, alignment: 4 };
+        let tile_rows = if self.stable { STABLE_TILE_ROWS } else { atomic_tile_rows(tuning) };
+        let tiling = Tiling { rows: tile_rows, alignment: TILE_ALIGNMENT };
         let plan = plan::record(commands, &mut self.memory.work, ranges, purpose, ids, tiling, trusted)?;
         if extent.is_empty() || plan.tiles.nodes == 0 {
             return Ok(());
@@ -131,7 +161,7 @@ impl Partitioner {
         ];
         let mut for_each_page = |kernel, bindings: &[_], grid| {
             matrix.pages().try_for_each(|(page, bins)| {
-                let params = PartitionParams { page, plan: plan.tiles, categories_at, children_at };
+                let params = PartitionParams { page, plan: plan.tiles, categories_at };
                 commands.dispatch(&kernel, params, &[bindings, &bins].concat(), grid)
             })
         };

@@ -14,10 +14,10 @@ use crate::{
 pub(super) const MAX_NODES: u64 = 1 << 20;
 
 /// What a kernel's loops may turn in all, with room for its setup. lavapipe 22 ends them after 65,535 turns.
-pub(super) const MAX_TURNS: u64 = 60_000;
+pub(crate) const MAX_TURNS: u64 = 60_000;
 
 /// `Work` in `shaders/shared/tiles.wgsl`.
-const WORK_BYTES: u64 = 40;
+pub(crate) const WORK_BYTES: u64 = 48;
 
 /// `Ordered` in `shaders/shared/overlaps.wgsl`.
 const ORDERED_BYTES: u64 = 12;
@@ -29,6 +29,8 @@ pub(super) fn check_nodes(nodes: usize) -> Result<()> {
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
     Rows,
+    /// The ranges are those of a list of `Work`.
+    Replan,
     /// The ranges are pairs of children, of which the lighter one by these splits is wanted.
     Lighter(Span<'a>),
     Partition {
@@ -42,8 +44,8 @@ pub(super) enum Purpose<'a> {
 pub(super) struct Plan<'a> {
     pub work: Span<'a>,
     pub tiles: TileParams,
-    /// The length of the row set.
-    rows: u32,
+    /// The most rows that the nodes have in all.
+    pub rows: u32,
 }
 
 impl Plan<'_> {
@@ -71,6 +73,20 @@ pub(super) struct Tiling {
     pub alignment: u32,
 }
 
+impl Tiling {
+    /// As many tiles as ranges that do not overlap can make.
+    pub(super) fn of(self, rows: u32, nodes: u64) -> TileParams {
+        let most_tiles =
+            (u64::from(rows) + nodes * u64::from(self.alignment - 1)) / u64::from(self.rows) + nodes;
+        TileParams {
+            nodes: nodes as u32,
+            tile_rows: self.rows,
+            tile_alignment: self.alignment,
+            most_tiles: if nodes == 0 { 0 } else { most_tiles as u32 },
+        }
+    }
+}
+
 /// `rows` is the row set, and `tiling` that of the planned kernel. `trusted` ranges do not overlap.
 pub(super) fn record<'a>(
     commands: &mut Commands<'_>,
@@ -82,7 +98,9 @@ pub(super) fn record<'a>(
     trusted: bool,
 ) -> Result<Plan<'a>> {
     let (gpu, lighter) = (commands.gpu, matches!(purpose, Purpose::Lighter(_)));
-    let nodes = (ranges.len / size_of::<NodeRange>() as u64) >> u32::from(lighter);
+    let range_step =
+        if matches!(purpose, Purpose::Replan) { WORK_BYTES / size_of::<NodeRange>() as u64 } else { 1 };
+    let nodes = (ranges.len / size_of::<NodeRange>() as u64 / range_step) >> u32::from(lighter);
     check_nodes(nodes as usize)?;
     let what = "the plan for a batch of nodes in bytes";
     let work = scratch.work.reserve(gpu, what, (nodes + 1) * WORK_BYTES)?;
@@ -90,27 +108,20 @@ pub(super) fn record<'a>(
         if trusted { work.part(0, 0) } else { scratch.order.reserve(gpu, what, nodes * ORDERED_BYTES)? };
     let (ranges, ranges_at) = gpu.window(ranges, size_of::<NodeRange>() as u64);
     let (splits, splits_at) = match purpose {
-        Purpose::Rows => (work.part(0, 0), 0),
+        Purpose::Rows | Purpose::Replan => (work.part(0, 0), 0),
         Purpose::Lighter(splits) | Purpose::Partition { splits, .. } => {
             gpu.window(splits, size_of::<Split>() as u64)
         }
     };
     let row_count = (rows.len / 4) as u32;
-    // As many tiles as ranges that do not overlap can make.
-    let most_tiles =
-        (u64::from(row_count) + nodes * u64::from(tiling.alignment - 1)) / u64::from(tiling.rows) + nodes;
-    let tiles = TileParams {
-        nodes: nodes as u32,
-        tile_rows: tiling.rows,
-        tile_alignment: tiling.alignment,
-        most_tiles: if nodes == 0 { 0 } else { most_tiles as u32 },
-    };
+    let tiles = tiling.of(row_count, nodes);
     let mut params = PlanParams {
         plan: tiles,
         rows: row_count,
         ranges_at,
         splits_at,
         may_overlap: (!trusted).into(),
+        range_step: range_step as u32,
         ..PlanParams::default()
     };
     let mut bindings = vec![

@@ -4,7 +4,7 @@ use wgpu::BufferUsages;
 
 use super::{
     NodeRange,
-    kernels::{self, ResetParams, SampleParams},
+    kernels::{self, ResetParams},
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result,
@@ -87,36 +87,9 @@ impl RowSet {
         gpu.record(encoder, |commands| commands.dispatch(&kernel, params, &[("rows", self.ids.span())], grid))
     }
 
-    /// Records listing a sample of as many rows as the set has ids, and writing its range to `root`. The ids past
-    /// that range mean nothing. `first_row` is the index in the job of this rank's first row.
-    pub(crate) fn record_sample(
-        &mut self,
-        encoder: &mut wgpu::CommandEncoder,
-        share: f32,
-        key: u64,
-        first_row: u64,
-        root: &mut DeviceBuffer<NodeRange>,
-    ) -> Result<()> {
-        let (gpu, rows) = (self.ids.gpu(), self.ids.len() as u32);
-        let params = SampleParams {
-            rows,
-            first_row_low: first_row as u32,
-            first_row_high: (first_row >> 32) as u32,
-            key_low: key as u32,
-            key_high: (key >> 32) as u32,
-            limit: (f64::from(share) * 2f64.powi(32)) as u32,
-        };
-        gpu.record(encoder, |commands| {
-            commands.clear_words(root.span());
-            let bindings = [("rows", self.ids.span()), ("root", root.span())];
-            let grid = Grid::covering(rows, 32 * gpu.tuning().workgroup_size(), 1u32);
-            commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, grid)
-        })
-    }
-
     /// The binding, once the ids are known to be usable on `gpu` and, as far as the host can tell,
     /// below `rows`.
-    pub(super) fn window(&self, gpu: &Gpu, rows: usize) -> Result<Span<'_>> {
+    pub(crate) fn window(&self, gpu: &Gpu, rows: usize) -> Result<Span<'_>> {
         gpu.check_owns("the row set", self.ids.gpu())?;
         match self.greatest {
             Some(row) if row as usize >= rows => Err(Error::RowOutOfRange { row: row as usize, rows }),

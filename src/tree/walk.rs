@@ -127,13 +127,11 @@ impl Rows<'_> {
     }
 }
 
-/// Records adding a tree that was just grown on `matrix` to its rows' margins or, with `leaves`, writing their leaves.
-/// It creates no buffer.
-pub(crate) fn record_grown(
+/// Records writing each row's leaf in a tree that was just grown on `matrix`. It creates no buffer.
+pub(crate) fn record_leaves(
     encoder: &mut wgpu::CommandEncoder,
     matrix: &BinMatrix,
     tree: &Tree,
-    leaves: bool,
     results: Span<'_>,
 ) -> Result<()> {
     let packed = Packed::new(&[(0, tree)], Keys::GrownOn(matrix))?;
@@ -142,6 +140,6 @@ pub(crate) fn record_grown(
         let tables = [commands.table(bytes[0])?, commands.table(bytes[1])?];
         let [nodes, sets] =
             [0, 1].map(|index| Span::whole(&tables[index]).part(0, bytes[index].len() as u64));
-        Rows::Bins(matrix).walk(commands, &Trees { nodes, sets, costs: &packed.costs }, 0..1, leaves, results)
+        Rows::Bins(matrix).walk(commands, &Trees { nodes, sets, costs: &packed.costs }, 0..1, true, results)
     })
 }

@@ -20,7 +20,7 @@ const LAYERS: [(&str, &[&str], &[&str]); 10] = [
     ("engine", &["schedule", "transport", "gpu", "reduce"], &["net", "mio", "Instant", "thread"]),
     ("collective", &["schedule", "transport", "gpu", "reduce", "engine"], &["net", "mio"]),
     ("grow", &["gpu", "tree", "collective"], &["net", "mio"]),
-    ("catalogue", &["gpu", "reduce", "tree"], &[]),
+    ("catalogue", &["gpu", "reduce", "tree", "grow"], &[]),
     ("internals", &["gpu", "reduce", "catalogue", "transport"], &[]),
 ];
 

@@ -2,16 +2,19 @@
 
 use crate::{
     gpu::Span,
-    tree::{BinMatrix, Gradients, kernels::PageParams, plan::Plan},
+    tree::{BinMatrix, kernels::PageParams, matrix::PageView, plan::Plan},
 };
 
 /// A gradient sum and a hessian sum.
-pub(in crate::tree) const ENTRY_BYTES: u64 = 16;
+pub(crate) const ENTRY_BYTES: u64 = 16;
 
 /// What both methods read and write.
 pub(super) struct Inputs<'a> {
     pub matrix: &'a BinMatrix,
-    pub gradients: &'a Gradients,
+    /// Each page to sum, with the binding of its pairs and where they start in that.
+    pub pages: Vec<(PageView<'a>, (Span<'a>, u32))>,
+    /// The pairs are the codes of `shaders/shared/fixed_point.wgsl`.
+    pub are_coded: bool,
     pub scale: Span<'a>,
     pub rows: Span<'a>,
     pub plan: Plan<'a>,
@@ -21,8 +24,7 @@ pub(super) struct Inputs<'a> {
 impl<'a> Inputs<'a> {
     /// Each page, where its pairs start in their binding, and all that a kernel reads for it.
     pub(super) fn pages(&self) -> impl Iterator<Item = (PageParams, u32, [(&'static str, Span<'a>); 8])> {
-        self.matrix.pages().map(|(page, [bins, row_ptrs])| {
-            let (pairs, gradients_at) = self.gradients.window(page.first_row as usize, page.rows as usize);
+        self.pages.iter().map(|&((page, [bins, row_ptrs]), (pairs, gradients_at))| {
             let bindings = [
                 ("fault", self.matrix.gpu().fault_record()),
                 ("work", self.plan.work),

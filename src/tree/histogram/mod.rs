@@ -1,12 +1,13 @@
 //! Exact sums of gradient pairs, by node and bin.
 
+mod in_pages;
 mod inputs;
 mod slices;
 mod windows;
 
 use wgpu::BufferUsages;
 
-pub(super) use self::inputs::ENTRY_BYTES;
+pub(crate) use self::{in_pages::PageBuilds, inputs::ENTRY_BYTES};
 use self::{inputs::Inputs, slices::Slices, windows::Windows};
 use super::{
     BinMatrix, Gradients, NodeRange, RowSet, Split,
@@ -28,8 +29,6 @@ pub struct HistogramBuilder {
     matrix: BinMatrix,
     work: PlanScratch,
     method: Method,
-    /// The ranges are known not to overlap.
-    trusted: bool,
 }
 
 #[derive(Debug)]
@@ -70,12 +69,7 @@ impl HistogramBuilder {
             Some(slices) => Method::Slices(slices),
             None => Method::Windows(Windows::new(matrix)?),
         };
-        Ok(Self { matrix: matrix.clone(), work: PlanScratch::default(), method, trusted: false })
-    }
-
-    /// For ranges that come only from the partitioner, and so need no search for overlaps.
-    pub(crate) fn trusting(self) -> Self {
-        Self { trusted: true, ..self }
+        Ok(Self { matrix: matrix.clone(), work: PlanScratch::default(), method })
     }
 
     /// The `i64` values in one node's histogram: `2 * (bins + 1)`.
@@ -226,11 +220,18 @@ impl HistogramBuilder {
             Method::Windows(windows) => windows.tiling(gpu.tuning(), ids.len / 4),
         };
         gpu.record(encoder, |commands| {
-            let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, tiling, self.trusted)?;
-            let inputs = Inputs { matrix, gradients, scale, rows: ids, plan, output };
+            let plan = plan::record(commands, &mut self.work, ranges, purpose, ids, tiling, false)?;
+            let pages = matrix
+                .pages()
+                .map(|view| (view, gradients.window(view.0.first_row as usize, view.0.rows as usize)))
+                .collect();
+            let inputs = Inputs { matrix, pages, are_coded: false, scale, rows: ids, plan, output };
             match &mut self.method {
                 Method::Slices(slices) => slices.record(commands, &inputs),
-                Method::Windows(windows) => windows.record(commands, &inputs),
+                Method::Windows(windows) => {
+                    commands.clear_words(output);
+                    windows.add(commands, &inputs)
+                }
             }
         })
     }

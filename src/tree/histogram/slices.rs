@@ -1,10 +1,12 @@
 //! Histograms with no atomics, for software drivers. `shaders/histogram_slices.wgsl` defines the terms.
 
+use std::ops::Range;
+
 use super::inputs::{ENTRY_BYTES, Inputs};
 use crate::{
     Result,
     element::lcm,
-    gpu::{Commands, Grid, Scratch},
+    gpu::{Commands, Grid, Scratch, Span, Tuning},
     tree::{
         BinMatrix,
         kernels::{self, MergeParams, SliceParams},
@@ -65,57 +67,69 @@ impl Slices {
     }
 
     /// Enough that all workgroups are full and one dispatch does, as far as the rows and the memory allow.
-    fn spans(&self, threads: u32, rows: u64) -> u64 {
+    pub(super) fn spans(&self, tuning: &Tuning, rows: u64) -> u64 {
+        let threads = tuning.offers.cores * WORKGROUP_SIZE;
         let filling = lcm(threads as usize, self.runs as usize) as u64 / self.runs;
         let wanted = rows.div_ceil(self.pass_rows).next_multiple_of(filling);
         wanted.min(rows.div_ceil(self.least_span_rows)).min(self.room / 2).clamp(1, MAX_SPANS)
     }
 
     pub(super) fn record(&mut self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
-        let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
-        let (nodes, rows) = (u64::from(inputs.plan.tiles.nodes), inputs.rows.len / 4);
-        let (bins, node_bytes) = (inputs.matrix.geometry().bins(), self.node_bytes);
-        let spans = self.spans(tuning.offers.cores * WORKGROUP_SIZE, rows);
+        let (gpu, node_bytes) = (commands.gpu, self.node_bytes);
+        let nodes = u64::from(inputs.plan.tiles.nodes);
+        let spans = self.spans(gpu.tuning(), inputs.plan.rows.into());
         let batch = (self.room - (spans - 1)).min(nodes).max(1);
-        let scratch =
-            self.histograms.reserve(gpu, "the slices in bytes", (batch + spans - 1) * node_bytes)?;
-        let owners = self.owners.reserve(gpu, "the slices' owners in bytes", 4 * (spans + 1))?;
-        let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.run_quads);
-        let thread_cells = rows.div_ceil(spans).min(self.pass_rows) * inputs.matrix.geometry().columns as u64;
-        let grid = Grid::covering(spans * self.runs, WORKGROUP_SIZE, thread_cells / self.runs);
-
+        let bytes = (batch + spans - 1) * node_bytes;
+        let scratch = self.histograms.reserve(gpu, "the slices in bytes", bytes)?.buffer.clone();
         for first_node in (0..nodes).step_by(batch as usize) {
             let count = batch.min(nodes - first_node);
-            let histograms = scratch.part(0, (count + spans - 1) * node_bytes);
-            let written = [("histograms", histograms), ("owners", owners)];
+            let histograms = Span::whole(&scratch).part(0, (count + spans - 1) * node_bytes);
             commands.clear_words(histograms);
-            commands.clear_words(owners);
-            for (page, gradients_at, read) in inputs.pages() {
-                for first_span_row in (0..rows.div_ceil(spans).max(1)).step_by(self.pass_rows as usize) {
-                    let params = SliceParams {
-                        page,
-                        plan: inputs.plan.tiles,
-                        first_node: first_node as u32,
-                        end_node: (first_node + count) as u32,
-                        bins,
-                        spans: spans as u32,
-                        least_span_rows: self.least_span_rows as u32,
-                        runs: self.runs as u32,
-                        first_span_row: first_span_row as u32,
-                        end_span_row: (first_span_row + self.pass_rows) as u32,
-                        gradients_at,
-                    };
-                    commands.dispatch(&kernel, params, &[&read[..], &written].concat(), grid)?;
-                }
-            }
-            if spans > 1 {
-                let params = MergeParams { nodes: count as u32, entries: bins + 1, spans: spans as u32 };
-                let grid = Grid::covering(bins + 1, tuning.workgroup_size(), spans);
-                commands.dispatch(&kernels::merge_slices(tuning), params, &written, grid)?;
-            }
+            self.add(commands, inputs, first_node..first_node + count, histograms)?;
             let sums = histograms.part(0, count * node_bytes);
             commands.copy_words(inputs.output.part(first_node * node_bytes, sums.len), sums);
         }
         Ok(())
+    }
+
+    /// Adds to the histograms of `nodes`. After those, `histograms` has a slice of zeros for each span but the first.
+    pub(super) fn add(
+        &mut self,
+        commands: &mut Commands<'_>,
+        inputs: &Inputs<'_>,
+        nodes: Range<u64>,
+        histograms: Span<'_>,
+    ) -> Result<()> {
+        let (gpu, tuning, geometry) = (commands.gpu, commands.gpu.tuning(), inputs.matrix.geometry());
+        let rows = u64::from(inputs.plan.rows);
+        let spans = self.spans(tuning, rows);
+        let owners = self.owners.reserve(gpu, "the slices' owners in bytes", 4 * spans)?;
+        let written = [("histograms", histograms), ("owners", owners)];
+        let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.run_quads);
+        let thread_cells = rows.div_ceil(spans).min(self.pass_rows) * geometry.columns as u64;
+        let grid = Grid::covering(spans * self.runs, WORKGROUP_SIZE, thread_cells / self.runs);
+        for (page, gradients_at, read) in inputs.pages() {
+            for first_span_row in (0..rows.div_ceil(spans).max(1)).step_by(self.pass_rows as usize) {
+                let params = SliceParams {
+                    page,
+                    plan: inputs.plan.tiles,
+                    first_node: nodes.start as u32,
+                    end_node: nodes.end as u32,
+                    bins: geometry.bins(),
+                    spans: spans as u32,
+                    least_span_rows: self.least_span_rows as u32,
+                    runs: self.runs as u32,
+                    first_span_row: first_span_row as u32,
+                    end_span_row: (first_span_row + self.pass_rows) as u32,
+                    gradients_at,
+                    are_coded: inputs.are_coded.into(),
+                };
+                commands.dispatch(&kernel, params, &[&read[..], &written].concat(), grid)?;
+            }
+        }
+        let entries = geometry.bins() + 1;
+        let params = MergeParams { nodes: (nodes.end - nodes.start) as u32, entries, spans: spans as u32 };
+        let grid = Grid::covering(if spans > 1 { entries } else { 0 }, tuning.workgroup_size(), spans);
+        commands.dispatch(&kernels::merge_slices(tuning), params, &written, grid)
     }
 }

@@ -106,15 +106,16 @@ impl Windows {
         Tiling { rows: tile_rows(tuning, rows, self.groups.len()).min(self.most_tile_rows), alignment: 1 }
     }
 
-    pub(super) fn record(&self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
+    /// Adds to the output.
+    pub(super) fn add(&self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
         let (histograms, histograms_at) = commands.gpu.window(inputs.output, 8);
         let own = [("histograms", histograms), ("groups", self.groups.span())];
         let kernel = kernels::histogram_windows(commands.gpu.tuning(), inputs.matrix.storage());
         let (plan, groups, bins) =
             (inputs.plan.tiles, self.groups.len() as u32, inputs.matrix.geometry().bins());
-        commands.clear_words(inputs.output);
+        let are_coded = inputs.are_coded.into();
         inputs.pages().try_for_each(|(page, gradients_at, read)| {
-            let params = WindowParams { page, plan, groups, bins, gradients_at, histograms_at };
+            let params = WindowParams { page, plan, groups, bins, gradients_at, are_coded, histograms_at };
             commands.dispatch(
                 &kernel,
                 params,

@@ -28,6 +28,11 @@ use crate::{
 /// `Candidate` in `shaders/shared/election.wgsl`.
 const CANDIDATE_BYTES: u64 = 48;
 
+/// The length of `slots` in `shaders/shared/histogram_entries.wgsl`.
+pub(crate) const MAX_SLOTTED: u64 = 4096;
+
+const WHAT: &str = "the split search in bytes";
+
 /// Scoring a split costs about as much as going through this many values.
 const SPLIT_COST: u64 = 8;
 
@@ -55,11 +60,34 @@ pub struct SplitSearch {
     candidates: Scratch,
     segment_tallies: Scratch,
     order: Scratch,
+    /// For the binding of slots, in a search that has none.
+    no_slots: DeviceBuffer<u32>,
 }
 
 /// A call's buffers: first those that it reads, then those that it writes. Each has as many bytes for every
 /// node, and one that the call lacks is empty.
 type Lists<'a> = [Span<'a>; 9];
+
+/// Whose histograms a batch searches.
+#[derive(Clone, Copy)]
+enum Nodes<'a> {
+    /// They are side by side, and this many of the call's come before them.
+    Run { first: u64 },
+    /// They are wherever `slots` says. The search then leaves its candidates, and writes no split.
+    Slotted { slots: Span<'a>, mask_step: u64 },
+}
+
+/// What the grower's search reads and writes. Lists that it lacks are empty.
+pub(crate) struct Slotted<'a> {
+    pub pool: Span<'a>,
+    pub counts: Span<'a>,
+    pub slots: Span<'a>,
+    pub scale: Span<'a>,
+    pub masks: Span<'a>,
+    pub mask_step: u64,
+    pub bounds: Span<'a>,
+    pub sets: Span<'a>,
+}
 
 /// The bytes of a list that has `len` elements, if there is such a list.
 fn list<'a, T: Pod>(
@@ -94,6 +122,7 @@ impl SplitSearch {
             candidates,
             segment_tallies,
             order,
+            no_slots: matrix.gpu().zeros_with(MAX_SLOTTED as usize, wgpu::BufferUsages::UNIFORM)?,
         })
     }
 
@@ -168,9 +197,49 @@ impl SplitSearch {
             (0..nodes).step_by(most as usize).try_for_each(|first| {
                 let count = most.min(nodes - first);
                 let batch = lists.map(|list| list.part(list.len / nodes * first, list.len / nodes * count));
-                self.record_batch(commands, batch, scale, first, count)
+                self.record_batch(commands, batch, scale, Nodes::Run { first }, count)
             })
         })
+    }
+
+    /// How many candidates a node gets.
+    pub(crate) fn candidates(&self) -> u32 {
+        self.division.parts + self.categories.table.len() as u32
+    }
+
+    /// The most nodes that [`find_candidates`](Self::find_candidates) takes.
+    pub(crate) fn max_slotted(&self) -> u64 {
+        let room = self.matrix.gpu().max_binding_bytes().saturating_sub(self.categories.table.span().len);
+        (room / self.scratch_bytes().into_iter().fold(1, u64::max)).min(MAX_SLOTTED)
+    }
+
+    /// Makes room to find the candidates of so many nodes, and returns the buffer that gets them.
+    pub(crate) fn reserve_candidates(&mut self, nodes: u64) -> Result<wgpu::Buffer> {
+        let (gpu, table) = (self.matrix.gpu(), self.categories.table.span());
+        let [candidate_bytes, tally_bytes, order_bytes] = self.scratch_bytes().map(|bytes| bytes * nodes);
+        self.segment_tallies.reserve(gpu, WHAT, tally_bytes)?;
+        if table.len > 0 {
+            let order = self.order.reserve(gpu, WHAT, table.len + order_bytes)?;
+            gpu.run(|encoder| {
+                gpu.record(encoder, |commands| {
+                    commands.copy_words(order.part(0, table.len), table);
+                    Ok(())
+                })
+            })?;
+        }
+        Ok(self.candidates.reserve(gpu, WHAT, candidate_bytes)?.buffer.clone())
+    }
+
+    pub(crate) fn find_candidates(
+        &mut self,
+        commands: &mut Commands<'_>,
+        given: &Slotted<'_>,
+        nodes: u64,
+    ) -> Result<()> {
+        let &Slotted { pool, counts, slots, scale, masks, mask_step, bounds, sets } = given;
+        let none = pool.part(0, 0);
+        let lists = [pool, counts, masks, bounds, none, none, none, none, sets];
+        self.record_batch(commands, lists, scale, Nodes::Slotted { slots, mask_step }, nodes)
     }
 
     fn lists<'a>(
@@ -228,7 +297,7 @@ impl SplitSearch {
         commands: &mut Commands<'_>,
         lists: Lists<'_>,
         scale: Span<'_>,
-        first_node: u64,
+        which: Nodes<'_>,
         nodes: u64,
     ) -> Result<()> {
         let (gpu, tuning) = (commands.gpu, commands.gpu.tuning());
@@ -238,18 +307,23 @@ impl SplitSearch {
             full: self.options.clips() || bounds.len > 0 || !self.categories.table.is_empty(),
         };
         let Division { parts, fits_rounds, most_siblings, presummed } = self.division;
-        let chooses = !fits_rounds || searching.needs_parts();
+        let (first_node, slots, mask_step) = match which {
+            Nodes::Run { first } => (first, None, masks.len / nodes / 4),
+            Nodes::Slotted { slots, mask_step } => (0, Some(slots), mask_step),
+        };
+        let chooses = !fits_rounds || searching.needs_parts() || slots.is_some();
         let (parts, rounds) = if chooses { (parts, 1) } else { (1, parts) };
         let [candidate_bytes, tally_bytes, order_bytes] = self.scratch_bytes().map(|bytes| bytes * nodes);
-        let (what, table) = ("the split search in bytes", self.categories.table.span());
-        let order = self.order.reserve(gpu, what, table.len + order_bytes)?;
+        let table = self.categories.table.span();
+        let order = self.order.reserve(gpu, WHAT, table.len + order_bytes)?;
         let mut bindings = vec![
             ("fault", gpu.fault_record()),
             ("segments", self.segments.span()),
-            ("candidates", self.candidates.reserve(gpu, what, candidate_bytes)?),
-            ("segment_tallies", self.segment_tallies.reserve(gpu, what, tally_bytes)?),
+            ("candidates", self.candidates.reserve(gpu, WHAT, candidate_bytes)?),
+            ("segment_tallies", self.segment_tallies.reserve(gpu, WHAT, tally_bytes)?),
             ("order", order),
             ("scale", scale),
+            ("slots", slots.unwrap_or(self.no_slots.span())),
         ];
         let mut bind = |name, list, unit| {
             let (window, at) = gpu.window(list, unit);
@@ -270,7 +344,9 @@ impl SplitSearch {
             category_words: self.categories.words,
             max_one_hot: self.options.max_one_hot,
             max_category_set: self.options.max_category_set,
-            mask_words: (masks.len / nodes / 4) as u32,
+            mask_step: mask_step as u32,
+            has_masks: (masks.len > 0).into(),
+            has_slots: slots.is_some().into(),
             has_bounds: (bounds.len > 0).into(),
             has_sums: (sums.len > 0).into(),
             histograms_at: bind("histograms", histograms, ENTRY_BYTES),
@@ -285,7 +361,9 @@ impl SplitSearch {
         };
 
         let categorical = u64::from(params.categorical_features);
-        commands.copy_words(order.part(0, table.len), table);
+        if slots.is_none() {
+            commands.copy_words(order.part(0, table.len), table);
+        }
         commands.dispatch(
             &searching.categories(tuning, self.categories.is_wide()),
             params,
@@ -305,7 +383,8 @@ impl SplitSearch {
         };
         let grid = Grid::new(nodes * u64::from(parts), u64::from(params.bins / parts) * SPLIT_COST);
         commands.dispatch(&searching.search(tuning, share), params, &bindings, grid)?;
-        let grid = Grid::new(if chooses { nodes } else { 0 }, u64::from(parts) + categorical);
+        let grid =
+            Grid::new(if chooses && slots.is_none() { nodes } else { 0 }, u64::from(parts) + categorical);
         commands.dispatch(&searching.parts(tuning), params, &bindings, grid)
     }
 }

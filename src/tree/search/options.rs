@@ -55,7 +55,7 @@ impl SplitOptions {
         self.max_delta_step != 0.0
     }
 
-    pub(super) fn rule(self) -> Result<Rule> {
+    pub(crate) fn rule(self) -> Result<Rule> {
         let named = [
             ("l1", self.l1),
             ("l2", self.l2),

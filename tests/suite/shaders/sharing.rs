@@ -9,8 +9,9 @@ use naga::{AddressSpace, Block, Expression, Function, Handle, Module, Statement,
 
 use super::{translation::every_variant, validate};
 
-/// In these kernels and buffers, a thread reads only what no other writes.
-const OWN_ELEMENTS: [(&str, &str); 2] = [("plan", "work"), ("stable_sum", "block_lefts")];
+/// In these kernels and buffers, a thread reads only what no other has written.
+const OWN_ELEMENTS: [(&str, &str); 3] =
+    [("grow_step", "work"), ("plan", "work"), ("stable_sum", "block_lefts")];
 
 fn statements(block: &Block) -> Vec<&Statement> {
     fn inner(statement: &Statement) -> Vec<&Block> {

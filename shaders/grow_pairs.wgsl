@@ -1,0 +1,63 @@
+// Turns a page's gradient pairs into codes, once for a tree, and lists its rows in order.
+
+#import draft, f32, fixed_point, grid, keys, scale, u64
+#needs WORKGROUP_SIZE, ROWS
+
+struct Params {
+    places: Places,
+    rows: u32,
+    // The page's first row, on this rank and in the job.
+    first_row: u32,
+    first_index_low: u32,
+    first_index_high: u32,
+    gradients_at: u32,
+    // Values round up or down at random, so that sums of many have no bias.
+    is_narrow: u32,
+}
+
+@group(0) @binding(0) var<uniform> params: Params;
+@group(0) @binding(1) var<storage, read_write> draft: Draft;
+@group(0) @binding(2) var<storage, read_write> lists: array<atomic<u32>>;
+@group(0) @binding(3) var<storage, read> gradients: array<vec2<u32>>;
+@group(0) @binding(4) var<storage, read_write> codes: array<vec2<u32>>;
+@group(0) @binding(5) var<storage, read_write> rows: array<u32>;
+
+// It is under 2^14 units, and not a whole number of them.
+fn is_faint(value: u32, unit: i32) -> bool {
+    let magnitude = value & ~F32_SIGN;
+    let dropped = u32(clamp(unit + 150 - f32_exponent(magnitude), 0, 31));
+    return (dropped >= 10u) & ((f32_significand(magnitude) & ((1u << dropped) - 1u)) != 0u);
+}
+
+// The magnitude is under 2^15 units, and `draw` has 16 bits.
+fn encode_at_random(value: u32, unit: i32, draw: u32) -> u32 {
+    let magnitude = value & ~F32_SIGN;
+    let parts = (f32_significand(magnitude) << 7u) >> u32(clamp(unit + 141 - f32_exponent(magnitude), 0, 31));
+    return code_of((parts + draw) >> 16u, 0u, value >= F32_SIGN);
+}
+
+@compute @workgroup_size(WORKGROUP_SIZE)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let words = scale_words();
+    let units = unit_powers(Scale(words.xy, words.z, words.w));
+    let key = subkey(tree_key(), DRAW_ROUNDING);
+    let first = workgroup_index(id, grid) * WORKGROUP_SIZE * ROWS + local;
+    var faint = vec2(0u);
+    for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, params.rows); row += WORKGROUP_SIZE) {
+        let pair = gradients[params.gradients_at + row];
+        var own: vec2<u32>;
+        if params.is_narrow != 0u {
+            let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
+            own = vec2(encode_at_random(pair.x, units.x, draw & 0xffffu), encode_at_random(pair.y, units.y, draw >> 16u));
+        } else {
+            own = encode_pair(pair, units);
+            faint += vec2(u32(is_faint(pair.x, units.x)), u32(is_faint(pair.y, units.y)));
+        }
+        codes[row] = own;
+        rows[row] = params.first_row + row;
+    }
+    if faint.x + faint.y != 0u {
+        atomicAdd(&draft.faint[0], faint.x);
+        atomicAdd(&draft.faint[1], faint.y);
+    }
+}

@@ -1,0 +1,178 @@
+//! A tree's commands, kept from one tree to the next, so that a round creates nothing.
+
+use std::collections::{HashMap, VecDeque, hash_map::Entry};
+
+use super::stepper::{Start, Stepper};
+use crate::{
+    Gpu, Result,
+    gpu::{Recording, Span},
+    tree::{BinMatrix, gradients::measure},
+};
+
+/// How many other sets of rows have their commands kept.
+const KEPT_SETS: usize = 8;
+
+/// What a caller gives for one tree.
+#[derive(Clone, Copy)]
+pub(super) struct Given<'a> {
+    pub pairs: Span<'a>,
+    /// The rows to grow on, if not all.
+    pub ids: Option<Span<'a>>,
+    pub margins: Option<Span<'a>>,
+}
+
+/// Commands for views of callers' buffers, by their offsets. They keep those buffers alive, so there are few.
+struct Kept<K, V>(VecDeque<(K, HashMap<u64, V>)>);
+
+impl<K, V> Default for Kept<K, V> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<K: PartialEq, V: Clone> Kept<K, V> {
+    fn get(&mut self, most: usize, key: K, offset: u64, make: impl FnOnce() -> Result<V>) -> Result<V> {
+        let place = self.0.iter().position(|kept| kept.0 == key).unwrap_or_else(|| {
+            self.0.truncate(most - 1);
+            self.0.push_front((key, HashMap::new()));
+            0
+        });
+        Ok(match self.0[place].1.entry(offset) {
+            Entry::Occupied(kept) => kept.get().clone(),
+            Entry::Vacant(empty) => empty.insert(make()?).clone(),
+        })
+    }
+}
+
+#[derive(Default)]
+struct Recordings {
+    start: Option<(Start, Recording)>,
+    sample: Option<Recording>,
+    /// The two halves of a step, by its most parents.
+    steps: HashMap<u64, [Recording; 2]>,
+    finish: Option<Recording>,
+    /// Measuring pairs, and encoding them.
+    pairs: Kept<wgpu::Buffer, [Recording; 2]>,
+    margins: Kept<(wgpu::Buffer, bool), Recording>,
+    /// A matrix goes by the buffer of its `cut_ptrs`.
+    other_margins: Kept<[wgpu::Buffer; 2], Recording>,
+}
+
+pub(super) struct Script {
+    kept: Recordings,
+    pub stepper: Stepper,
+    /// Last, since dropping it may close the device.
+    pub gpu: Gpu,
+}
+
+impl Script {
+    /// Compiles the kernels that every tree needs.
+    pub(super) fn new(mut stepper: Stepper) -> Result<Self> {
+        let gpu = stepper.kernels.matrix.gpu().clone();
+        let (matrix, is_sampled) = (stepper.kernels.matrix.clone(), stepper.kernels.options.subsample < 1.0);
+        // Nothing is bound, so any buffer stands for the caller's.
+        let buffer = stepper.workspace.candidates.clone();
+        let per_row = |bytes: u64| Span { buffer: &buffer, offset: 0, len: bytes * matrix.rows() as u64 };
+        gpu.compile_ahead(|commands| {
+            let start =
+                Start { follows: false, number: None, learning_rate: 0.0, by_sums: false, is_sampled };
+            measure(commands, per_row(8), stepper.workspace.measured())?;
+            stepper.start(commands, start)?;
+            stepper.encode(commands, per_row(8))?;
+            if is_sampled {
+                stepper.sample(commands, None)?;
+            }
+            let parents = stepper.sizes.parents(stepper.sizes.most_steps);
+            stepper.sum(commands, parents)?;
+            stepper.search(commands, parents)?;
+            stepper.choose(commands, 0)?;
+            stepper.add(commands, &matrix, per_row(4), false)
+        })?;
+        Ok(Self { gpu, stepper, kept: Recordings::default() })
+    }
+
+    pub(super) fn set_capacity(&mut self, capacity: u64) -> Result<()> {
+        self.kept = Recordings::default();
+        self.stepper.set_capacity(capacity)
+    }
+
+    pub(super) fn is_sampled(&self, given: Given<'_>) -> bool {
+        given.ids.is_some() || self.stepper.kernels.options.subsample < 1.0
+    }
+
+    pub(super) fn clean(&self) -> Result<Recording> {
+        self.gpu.prepare(|commands| {
+            self.stepper.clean(commands);
+            Ok(())
+        })
+    }
+
+    fn pairs(&mut self, pairs: Span<'_>) -> Result<[Recording; 2]> {
+        self.kept.pairs.get(1, pairs.buffer.clone(), pairs.offset, || {
+            Ok([
+                self.gpu.prepare(|commands| measure(commands, pairs, self.stepper.workspace.measured()))?,
+                self.gpu.prepare(|commands| self.stepper.encode(commands, pairs))?,
+            ])
+        })
+    }
+
+    pub(super) fn measure(&mut self, given: Given<'_>) -> Result<Recording> {
+        self.pairs(given.pairs).map(|[measure, _]| measure)
+    }
+
+    /// All between the scale and the root's step.
+    pub(super) fn opening(&mut self, given: Given<'_>, start: Start) -> Result<Vec<Recording>> {
+        let kept = self.kept.start.take().filter(|kept| kept.0 == start).map(|kept| Ok(kept.1));
+        let first =
+            kept.unwrap_or_else(|| self.gpu.prepare(|commands| self.stepper.start(commands, start)))?;
+        self.kept.start = Some((start, first.clone()));
+        let [_, encode] = self.pairs(given.pairs)?;
+        let sample = start.is_sampled.then(|| self.sample(given)).transpose()?;
+        Ok([first, encode].into_iter().chain(sample).collect())
+    }
+
+    pub(super) fn sample(&mut self, given: Given<'_>) -> Result<Recording> {
+        let make = || self.gpu.prepare(|commands| self.stepper.sample(commands, given.ids));
+        if given.ids.is_some() {
+            return make();
+        }
+        let kept = self.kept.sample.take().map_or_else(make, Ok)?;
+        Ok(self.kept.sample.insert(kept).clone())
+    }
+
+    /// Summing, and searching.
+    pub(super) fn step(&mut self, step: u64) -> Result<[Recording; 2]> {
+        let parents = self.stepper.sizes.parents(step);
+        Ok(match self.kept.steps.entry(parents) {
+            Entry::Occupied(kept) => kept.get().clone(),
+            Entry::Vacant(empty) => {
+                let sum = self.gpu.prepare(|commands| self.stepper.sum(commands, parents))?;
+                empty
+                    .insert([sum, self.gpu.prepare(|commands| self.stepper.search(commands, parents))?])
+                    .clone()
+            }
+        })
+    }
+
+    /// Accepts the last search, and adds the tree to any margins if it has finished. More steps may follow.
+    pub(super) fn closing(&mut self, given: Given<'_>) -> Result<Vec<Recording>> {
+        let make = || self.gpu.prepare(|commands| self.stepper.choose(commands, 0));
+        let finish = self.kept.finish.take().map_or_else(make, Ok)?;
+        self.kept.finish = Some(finish.clone());
+        Ok([finish].into_iter().chain(self.margins(given)?).collect())
+    }
+
+    pub(super) fn margins(&mut self, given: Given<'_>) -> Result<Option<Recording>> {
+        let (Some(margins), by_ranges) = (given.margins, !self.is_sampled(given)) else { return Ok(None) };
+        let (matrix, key) = (&self.stepper.kernels.matrix, (margins.buffer.clone(), by_ranges));
+        let make = || self.gpu.prepare(|commands| self.stepper.add(commands, matrix, margins, by_ranges));
+        self.kept.margins.get(1, key, margins.offset, make).map(Some)
+    }
+
+    pub(super) fn other_margins(&mut self, matrix: &BinMatrix, margins: Span<'_>) -> Result<Recording> {
+        let key = [matrix.cut_ptrs_window().buffer.clone(), margins.buffer.clone()];
+        self.kept.other_margins.get(KEPT_SETS, key, margins.offset, || {
+            self.gpu.prepare(|commands| self.stepper.add(commands, matrix, margins, false))
+        })
+    }
+}

@@ -1,0 +1,233 @@
+//! The device memory in which trees grow. It is made once.
+
+use std::{mem::offset_of, ops::Range};
+
+use wgpu::BufferUsages;
+
+use super::{
+    draft::{HEADER_BYTES, Header, NODE_BYTES},
+    kernels::Places,
+    sizes::{Room, Sizes},
+};
+use crate::{
+    DeviceBuffer, Result,
+    gpu::Span,
+    tree::{
+        BinMatrix, HistogramBuilder, SplitSearch, histogram::ENTRY_BYTES, plan::WORK_BYTES,
+        search::MAX_SLOTTED,
+    },
+};
+
+/// The places in `Orders` of `shaders/shared/orders.wgsl`.
+const SCALE_AT: u64 = 4 * MAX_SLOTTED;
+const BUILDS_AT: u64 = SCALE_AT + 256;
+const WORK_AT: u64 = BUILDS_AT + 8 * MAX_SLOTTED;
+
+/// A list of this many `Work` ends where a binding may start.
+const WORK_ALIGNMENT: u64 = 16;
+
+/// The code of one unit, as in `shaders/shared/fixed_point.wgsl`.
+const ONE: u32 = 1 << 6;
+
+/// The histograms of one kind of pairs: the gradients, or the ones that count rows.
+pub(super) struct Plane {
+    /// For each page, its rows' pairs as codes.
+    pub codes: Vec<DeviceBuffer<[u32; 2]>>,
+    /// What a step sums, side by side for the all-reduce. Between steps it is zero.
+    pub built: DeviceBuffer<[i64; 2]>,
+    /// The histograms of the nodes that are being searched or are waiting, by slot.
+    pub pool: DeviceBuffer<[i64; 2]>,
+}
+
+/// The parts of `lists` that only some kernels use, in words.
+pub(super) struct Parts {
+    pub sets: Range<u64>,
+    pub open: Range<u64>,
+    pub heap: Range<u64>,
+    pub batch: Range<u64>,
+    pub bounds: Range<u64>,
+    pub masks: Range<u64>,
+    pub found_sets: Range<u64>,
+}
+
+pub(super) struct Workspace {
+    /// The nodes that the draft has room for.
+    pub capacity: u64,
+    pub places: Places,
+    pub parts: Parts,
+    pub draft: DeviceBuffer<u32>,
+    pub lists: DeviceBuffer<u32>,
+    pub orders: DeviceBuffer<u32>,
+    /// For each page, the histograms' plan, which has the partition's cursors.
+    pub work: DeviceBuffer<u32>,
+    /// For each page, the two halves of its row set.
+    pub rows: Vec<DeviceBuffer<u32>>,
+    pub planes: Vec<Plane>,
+    pub candidates: wgpu::Buffer,
+}
+
+/// What the sizes of a workspace follow from.
+pub(super) struct Needs<'a> {
+    pub matrix: &'a BinMatrix,
+    pub builder: &'a HistogramBuilder,
+    pub search: &'a mut SplitSearch,
+    pub counts_rows: bool,
+    /// The words of a node's own mask of features, if it has one.
+    pub mask_words: u64,
+}
+
+impl Needs<'_> {
+    fn entries(&self) -> u64 {
+        self.builder.node_len() as u64 / 2
+    }
+
+    /// Enough for the widest categorical feature.
+    fn set_words(&self) -> u64 {
+        let widths = self.matrix.cut_ptrs().windows(2).map(|ends| ends[1] - ends[0]);
+        let categorical = widths.enumerate().filter(|&(feature, _)| self.matrix.is_categorical(feature));
+        categorical.map(|(_, width)| width.div_ceil(32).into()).max().unwrap_or(0)
+    }
+
+    pub(super) fn room(&self, histogram_bytes: u64) -> Result<Room> {
+        let gpu = self.matrix.gpu();
+        let (binding, node_bytes) = (gpu.max_binding_bytes(), ENTRY_BYTES * self.entries());
+        gpu.check_binding("the size of two nodes' histograms in bytes", 2 * node_bytes)?;
+        let pages = self.matrix.pages().count() as u64;
+        // Half of `lists` is for the draft's nodes, and half for a step's.
+        let half_words = (binding / 8).saturating_sub(pages);
+        let parent_words = 5 + 2 * (self.mask_words + self.search.category_words() as u64);
+        let page_work = (binding.saturating_sub(WORK_AT) / WORK_BYTES / pages).saturating_sub(WORK_ALIGNMENT);
+        Ok(Room {
+            histograms: histogram_bytes / (node_bytes << u32::from(self.counts_rows)),
+            slots: binding / node_bytes,
+            builds: (binding / node_bytes - self.builder.spare_histograms()).min(page_work),
+            parents: (half_words / parent_words).min(self.search.max_slotted() / 2),
+            nodes: ((binding - HEADER_BYTES) / NODE_BYTES)
+                .min(half_words / (3 + 2 * pages + self.set_words())),
+        })
+    }
+}
+
+impl Workspace {
+    pub(super) fn new(needs: Needs<'_>, sizes: &Sizes, capacity: u64) -> Result<Self> {
+        let (matrix, gpu) = (needs.matrix, needs.matrix.gpu());
+        let page_rows: Vec<_> = matrix.pages().map(|(page, _)| page.rows).collect();
+        let (pages, set_words) = (page_rows.len() as u64, needs.set_words());
+        let (builds, searched) = (sizes.builds(sizes.batch), 2 * sizes.batch);
+        let page_work = (builds + 1).next_multiple_of(WORK_ALIGNMENT);
+
+        let mut len = pages;
+        let mut part = |words: u64| {
+            len..{
+                len += words;
+                len
+            }
+        };
+        let ranges = part(2 * pages * capacity);
+        let parts = Parts {
+            sets: part(set_words * capacity),
+            open: part(2 * capacity),
+            heap: part(capacity.next_multiple_of(2)),
+            batch: part(sizes.batch),
+            masks: part(needs.mask_words * searched),
+            found_sets: part(needs.search.category_words() as u64 * searched),
+            bounds: part(2 * searched + 1),
+        };
+        // The search loads both bounds at once.
+        let bounds_at = parts.bounds.start.next_multiple_of(2);
+        let parts = Parts { bounds: bounds_at..bounds_at + 2 * searched, ..parts };
+        let mut lists = gpu.zeros(len as usize)?;
+        lists.view_mut(..page_rows.len())?.write(&page_rows)?;
+
+        let histograms = |count: u64| gpu.zeros((count * needs.entries()) as usize);
+        let plane = |codes: Result<_>| {
+            Ok(Plane {
+                codes: codes?,
+                built: histograms(builds + needs.builder.spare_histograms())?,
+                pool: histograms(sizes.slots)?,
+            })
+        };
+        let gradients = page_rows.iter().map(|&rows| gpu.zeros(rows as usize)).collect();
+        let ones = || page_rows.iter().map(|&rows| gpu.upload(&vec![[ONE; 2]; rows as usize])).collect();
+        let planes =
+            [gradients].into_iter().chain(needs.counts_rows.then(ones)).map(plane).collect::<Result<_>>()?;
+        let halves = |&rows: &u32| gpu.zeros(2 * rows.max(1).next_multiple_of(4) as usize);
+        Ok(Self {
+            capacity,
+            places: Places {
+                pages: pages as u32,
+                page_rows_at: 0,
+                ranges_at: ranges.start as u32,
+                sets_at: parts.sets.start as u32,
+                set_words: set_words as u32,
+                bounds_at: parts.bounds.start as u32,
+                page_work: page_work as u32,
+                unused: 0,
+            },
+            parts,
+            draft: gpu.zeros(((HEADER_BYTES + capacity * NODE_BYTES) / 4) as usize)?,
+            lists,
+            orders: gpu.zeros_with(
+                ((WORK_AT + pages * page_work * WORK_BYTES) / 4) as usize,
+                BufferUsages::UNIFORM,
+            )?,
+            work: gpu.zeros((pages * page_work * WORK_BYTES / 4) as usize)?,
+            rows: page_rows.iter().map(halves).collect::<Result<_>>()?,
+            planes,
+            candidates: needs.search.reserve_candidates(searched)?,
+        })
+    }
+
+    /// What all the grower's kernels bind.
+    pub(super) fn bindings(&self) -> Vec<(&'static str, Span<'_>)> {
+        vec![("draft", self.draft.span()), ("lists", self.lists.span())]
+    }
+
+    pub(super) fn part(&self, words: &Range<u64>) -> Span<'_> {
+        self.lists.span().part(4 * words.start, 4 * (words.end - words.start))
+    }
+
+    /// The header, the first `nodes` nodes, and their sets.
+    pub(super) fn draft_spans(&self, nodes: u64) -> [Span<'_>; 2] {
+        let sets = self.part(&self.parts.sets).part(0, 4 * nodes * u64::from(self.places.set_words));
+        [self.draft.span().part(0, HEADER_BYTES + nodes * NODE_BYTES), sets]
+    }
+
+    pub(super) fn measured(&self) -> Span<'_> {
+        self.draft.span().part(offset_of!(Header, measured) as u64, 16)
+    }
+
+    pub(super) fn faint(&self) -> Span<'_> {
+        self.draft.span().part(offset_of!(Header, faint) as u64, 8)
+    }
+
+    pub(super) fn status(&self) -> Span<'_> {
+        self.draft.span().part(offset_of!(Header, status) as u64, 4)
+    }
+
+    pub(super) fn slots(&self) -> Span<'_> {
+        self.orders.span().part(0, SCALE_AT)
+    }
+
+    pub(super) fn scale(&self) -> Span<'_> {
+        self.orders.span().part(SCALE_AT, 16)
+    }
+
+    pub(super) fn builds(&self) -> Span<'_> {
+        self.orders.span().part(BUILDS_AT, WORK_AT - BUILDS_AT)
+    }
+
+    /// A page's plan for partitioning so many nodes.
+    pub(super) fn partition_work(&self, page: usize, nodes: u64) -> Span<'_> {
+        self.orders.span().part(WORK_AT + self.page_work_at(page), (nodes + 1) * WORK_BYTES)
+    }
+
+    /// A page's plan for summing so many nodes.
+    pub(super) fn histogram_work(&self, page: usize, nodes: u64) -> Span<'_> {
+        self.work.span().part(self.page_work_at(page), (nodes + 1) * WORK_BYTES)
+    }
+
+    fn page_work_at(&self, page: usize) -> u64 {
+        page as u64 * u64::from(self.places.page_work) * WORK_BYTES
+    }
+}
