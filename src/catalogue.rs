@@ -3,13 +3,17 @@
 use crate::{
     ElementType, ReduceOp,
     gpu::{Kernel, Params, Tuning, Variant, stamp, transfer},
-    grow::kernels as grow,
+    grow::{Objective, kernels as grow, objective::kernels as objective},
     reduce::kernels::{self as reduce, Access},
     tree::kernels::{self as tree, Layout, Searching, Share, Storage},
 };
 
 /// Stands for a caller's operator.
 pub(crate) const SAMPLE_OPERATOR: &str = "fn combine(a: u32, b: u32) -> u32 { return a + b; }";
+
+/// Stands for a caller's objective.
+pub(crate) const SAMPLE_OBJECTIVE: &str =
+    "fn pair(margin: f32, label: f32) -> vec2<f32> { return vec2(exact_log(margin), label); }";
 
 /// A variant, and what the host gives it.
 #[derive(Debug)]
@@ -55,6 +59,20 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
     list.add(tree::plan(false, true));
     list.add(tree::bin(tuning, 32, true, true));
     list.add(tree::check_columns(tuning));
+    list.add(objective::softmax());
+    for kind in [
+        Objective::SquaredError,
+        Objective::Logistic,
+        Objective::Softmax { classes: 2 },
+        Objective::Poisson { max_delta_step: 0.0 },
+        Objective::Gamma,
+        Objective::Tweedie { variance_power: 1.5 },
+        Objective::PseudoHuber { slope: 1.0 },
+        Objective::Wgsl(SAMPLE_OBJECTIVE.into()),
+    ] {
+        list.add(objective::objective(&kind));
+        list.add(objective::metric(&kind));
+    }
     list.add(grow::start());
     list.add(grow::pairs(tuning));
     list.add(grow::sample_rows(tuning));

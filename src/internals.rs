@@ -127,6 +127,8 @@ pub fn kernel_source(name: &str) -> Result<String> {
     }
     let sample = crate::reduce::kernels::custom(catalogue::SAMPLE_OPERATOR, "u32").variant;
     let preamble = sample.custom.as_deref().filter(|_| sample.entry_point == entry_point);
+    let is_own_objective = entry_point == "objective" && defines.contains(&("CUSTOM", None));
+    let preamble = preamble.or(is_own_objective.then_some(catalogue::SAMPLE_OBJECTIVE));
     let source = resolver::assemble(preamble.unwrap_or(""), &entry_point, &defines)?;
     source.validate(&source.parse()?, naga::valid::Capabilities::all())?;
     Ok(source.text)

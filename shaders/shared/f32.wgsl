@@ -98,6 +98,15 @@ fn f32_divide(a: u32, b: u32) -> u32 {
     return select((a & F32_SIGN) | finite, select(F32_NAN, a, magnitude == F32_INFINITY), magnitude >= F32_INFINITY);
 }
 
+// The nearest `f32` to a signed number of units of 2^unit.
+fn f32_of_whole(sum: U64, unit: i32) -> u32 {
+    let magnitude = u64_abs(sum);
+    let zeros = u64_leading_zeros(magnitude | U64(1u, 0u));
+    let aligned = u64_shift_left(magnitude, zeros);
+    let exponent = unit + 190 - i32(zeros);
+    return (sum.y & F32_SIGN) | f32_round(exponent, aligned.y | u32(aligned.x != 0u));
+}
+
 // Keys compare, as unsigned integers, the way that the floats do, with -0 below +0.
 fn f32_key(a: u32) -> u32 {
     return select(a | F32_SIGN, ~a, a >= F32_SIGN);

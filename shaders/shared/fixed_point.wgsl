@@ -40,12 +40,3 @@ fn decode(code: u32) -> U64 {
 fn decode_pair(codes: vec2<u32>) -> Sums {
     return Sums(decode(codes.x), decode(codes.y));
 }
-
-// The nearest `f32`, as bits.
-fn dequantise(sum: U64, unit: i32) -> u32 {
-    let magnitude = u64_abs(sum);
-    let zeros = u64_leading_zeros(magnitude | U64(1u, 0u));
-    let aligned = u64_shift_left(magnitude, zeros);
-    let exponent = unit + 190 - i32(zeros);
-    return (sum.y & F32_SIGN) | f32_round(exponent, aligned.y | u32(aligned.x != 0u));
-}

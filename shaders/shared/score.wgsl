@@ -1,7 +1,7 @@
 // The exact weight of a node. Every float is computed in software, so all drivers agree.
 // A FULL search has categories, a greatest step or bounds. It clips weights.
 
-#import f32, fixed_point, sums
+#import f32, sums
 
 // The floats are bits, and none of them is negative.
 struct Rule {
@@ -42,8 +42,8 @@ fn clamp_weight(weight: u32, bounds: Bounds) -> u32 {
 
 // Without a positive hessian there is no minimum to step to, so the ratio is 0. `bounds` count only if FULL.
 fn side_of(sums: Sums, rule: Rule, units: vec2<i32>, bounds: Bounds) -> Side {
-    let gradient = dequantise(sums.xy, units.x);
-    let hessian = dequantise(sums.zw, units.y);
+    let gradient = f32_of_whole(sums.xy, units.x);
+    let hessian = f32_of_whole(sums.zw, units.y);
     let shrunk = select(0u, f32_add(gradient, rule.l1 | (~gradient & F32_SIGN)), (gradient & ~F32_SIGN) > rule.l1);
     let divisor = f32_add(hessian, rule.l2);
     let usable = (bitcast<i32>(hessian) > 0) & (divisor < F32_INFINITY);

@@ -21,7 +21,16 @@ pub struct Source {
 
 /// `preamble` goes first, so that its lines keep their numbers.
 pub(crate) fn assemble(preamble: &str, entry_point: &str, defines: &[Define<'_>]) -> Result<Source> {
-    let mut files = vec![find(ENTRY_POINTS, "kernel", entry_point)?];
+    assemble_file(preamble, find(ENTRY_POINTS, "kernel", entry_point)?, defines)
+}
+
+/// A module and all that it imports, for a caller's own shaders.
+pub(crate) fn module_text(name: &str) -> Result<String> {
+    Ok(assemble_file("", find(MODULES, "module", name)?, &[])?.text)
+}
+
+fn assemble_file(preamble: &str, first: &'static File, defines: &[Define<'_>]) -> Result<Source> {
+    let mut files = vec![first];
     let (mut directives, mut body) = (Source::default(), Source::default());
     preamble.lines().for_each(|line| directives.push(line, None));
     for &(name, value) in defines {

@@ -1,8 +1,9 @@
 //! A tree's commands, kept from one tree to the next, so that a round creates nothing.
 
-use std::collections::{HashMap, VecDeque, hash_map::Entry};
-
-use super::stepper::{Start, Stepper};
+use super::{
+    kept::Kept,
+    stepper::{Start, Stepper},
+};
 use crate::{
     Gpu, Result,
     gpu::{Recording, Span},
@@ -21,41 +22,31 @@ pub(super) struct Given<'a> {
     pub margins: Option<Span<'a>>,
 }
 
-/// Commands for views of callers' buffers, by their offsets. They keep those buffers alive, so there are few.
-struct Kept<K, V>(VecDeque<(K, HashMap<u64, V>)>);
-
-impl<K, V> Default for Kept<K, V> {
-    fn default() -> Self {
-        Self(VecDeque::new())
-    }
-}
-
-impl<K: PartialEq, V: Clone> Kept<K, V> {
-    fn get(&mut self, most: usize, key: K, offset: u64, make: impl FnOnce() -> Result<V>) -> Result<V> {
-        let place = self.0.iter().position(|kept| kept.0 == key).unwrap_or_else(|| {
-            self.0.truncate(most - 1);
-            self.0.push_front((key, HashMap::new()));
-            0
-        });
-        Ok(match self.0[place].1.entry(offset) {
-            Entry::Occupied(kept) => kept.get().clone(),
-            Entry::Vacant(empty) => empty.insert(make()?).clone(),
-        })
-    }
-}
-
-#[derive(Default)]
 struct Recordings {
-    start: Option<(Start, Recording)>,
-    sample: Option<Recording>,
+    start: Kept<Start, (), Recording>,
+    sample: Kept<(), (), Recording>,
     /// The two halves of a step, by its most parents.
-    steps: HashMap<u64, [Recording; 2]>,
-    finish: Option<Recording>,
-    /// Measuring pairs, and encoding them.
-    pairs: Kept<wgpu::Buffer, [Recording; 2]>,
-    margins: Kept<(wgpu::Buffer, bool), Recording>,
+    steps: Kept<(), u64, [Recording; 2]>,
+    finish: Kept<(), (), Recording>,
+    /// Measuring pairs, and encoding them. These three go by their views' offsets.
+    pairs: Kept<wgpu::Buffer, u64, [Recording; 2]>,
+    margins: Kept<(wgpu::Buffer, bool), u64, Recording>,
     /// A matrix goes by the buffer of its `cut_ptrs`.
-    other_margins: Kept<[wgpu::Buffer; 2], Recording>,
+    other_margins: Kept<[wgpu::Buffer; 2], u64, Recording>,
+}
+
+impl Default for Recordings {
+    fn default() -> Self {
+        Self {
+            start: Kept::new(1),
+            sample: Kept::new(1),
+            steps: Kept::new(1),
+            finish: Kept::new(1),
+            pairs: Kept::new(1),
+            margins: Kept::new(1),
+            other_margins: Kept::new(KEPT_SETS),
+        }
+    }
 }
 
 pub(super) struct Script {
@@ -108,7 +99,7 @@ impl Script {
     }
 
     fn pairs(&mut self, pairs: Span<'_>) -> Result<[Recording; 2]> {
-        self.kept.pairs.get(1, pairs.buffer.clone(), pairs.offset, || {
+        self.kept.pairs.get(pairs.buffer.clone(), pairs.offset, || {
             Ok([
                 self.gpu.prepare(|commands| measure(commands, pairs, self.stepper.workspace.measured()))?,
                 self.gpu.prepare(|commands| self.stepper.encode(commands, pairs))?,
@@ -122,10 +113,10 @@ impl Script {
 
     /// All between the scale and the root's step.
     pub(super) fn opening(&mut self, given: Given<'_>, start: Start) -> Result<Vec<Recording>> {
-        let kept = self.kept.start.take().filter(|kept| kept.0 == start).map(|kept| Ok(kept.1));
-        let first =
-            kept.unwrap_or_else(|| self.gpu.prepare(|commands| self.stepper.start(commands, start)))?;
-        self.kept.start = Some((start, first.clone()));
+        let first = self
+            .kept
+            .start
+            .get(start, (), || self.gpu.prepare(|commands| self.stepper.start(commands, start)))?;
         let [_, encode] = self.pairs(given.pairs)?;
         let sample = start.is_sampled.then(|| self.sample(given)).transpose()?;
         Ok([first, encode].into_iter().chain(sample).collect())
@@ -133,32 +124,22 @@ impl Script {
 
     pub(super) fn sample(&mut self, given: Given<'_>) -> Result<Recording> {
         let make = || self.gpu.prepare(|commands| self.stepper.sample(commands, given.ids));
-        if given.ids.is_some() {
-            return make();
-        }
-        let kept = self.kept.sample.take().map_or_else(make, Ok)?;
-        Ok(self.kept.sample.insert(kept).clone())
+        if given.ids.is_some() { make() } else { self.kept.sample.get((), (), make) }
     }
 
     /// Summing, and searching.
     pub(super) fn step(&mut self, step: u64) -> Result<[Recording; 2]> {
         let parents = self.stepper.sizes.parents(step);
-        Ok(match self.kept.steps.entry(parents) {
-            Entry::Occupied(kept) => kept.get().clone(),
-            Entry::Vacant(empty) => {
-                let sum = self.gpu.prepare(|commands| self.stepper.sum(commands, parents))?;
-                empty
-                    .insert([sum, self.gpu.prepare(|commands| self.stepper.search(commands, parents))?])
-                    .clone()
-            }
+        self.kept.steps.get((), parents, || {
+            let sum = self.gpu.prepare(|commands| self.stepper.sum(commands, parents))?;
+            Ok([sum, self.gpu.prepare(|commands| self.stepper.search(commands, parents))?])
         })
     }
 
     /// Accepts the last search, and adds the tree to any margins if it has finished. More steps may follow.
     pub(super) fn closing(&mut self, given: Given<'_>) -> Result<Vec<Recording>> {
         let make = || self.gpu.prepare(|commands| self.stepper.choose(commands, 0));
-        let finish = self.kept.finish.take().map_or_else(make, Ok)?;
-        self.kept.finish = Some(finish.clone());
+        let finish = self.kept.finish.get((), (), make)?;
         Ok([finish].into_iter().chain(self.margins(given)?).collect())
     }
 
@@ -166,12 +147,12 @@ impl Script {
         let (Some(margins), by_ranges) = (given.margins, !self.is_sampled(given)) else { return Ok(None) };
         let (matrix, key) = (&self.stepper.kernels.matrix, (margins.buffer.clone(), by_ranges));
         let make = || self.gpu.prepare(|commands| self.stepper.add(commands, matrix, margins, by_ranges));
-        self.kept.margins.get(1, key, margins.offset, make).map(Some)
+        self.kept.margins.get(key, margins.offset, make).map(Some)
     }
 
     pub(super) fn other_margins(&mut self, matrix: &BinMatrix, margins: Span<'_>) -> Result<Recording> {
         let key = [matrix.cut_ptrs_window().buffer.clone(), margins.buffer.clone()];
-        self.kept.other_margins.get(KEPT_SETS, key, margins.offset, || {
+        self.kept.other_margins.get(key, margins.offset, || {
             self.gpu.prepare(|commands| self.stepper.add(commands, matrix, margins, false))
         })
     }

@@ -91,10 +91,10 @@ impl Kernels {
 }
 
 pub(super) struct Stepper {
+    pub workspace: Workspace,
     pub kernels: Kernels,
     pub shard: Shard,
     pub sizes: Sizes,
-    pub workspace: Workspace,
 }
 
 impl Stepper {
