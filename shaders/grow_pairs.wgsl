@@ -3,6 +3,8 @@
 #import draft, f32, fixed_point, grid, keys, scale, u64
 #needs WORKGROUP_SIZE, ROWS
 
+const SMALL_UNITS = 64u;
+
 struct Params {
     places: Places,
     rows: u32,
@@ -11,7 +13,6 @@ struct Params {
     first_index_low: u32,
     first_index_high: u32,
     gradients_at: u32,
-    // Values round up or down at random, so that sums of many have no bias.
     is_narrow: u32,
 }
 
@@ -29,11 +30,13 @@ fn is_faint(value: u32, unit: i32) -> bool {
     return (dropped >= 10u) & ((f32_significand(magnitude) & ((1u << dropped) - 1u)) != 0u);
 }
 
-// The magnitude is under 2^15 units, and `draw` has 16 bits.
-fn encode_at_random(value: u32, unit: i32, draw: u32) -> u32 {
+// A magnitude is under 2^16 units. A small one rounds up or down by the 15 bits of `draw`, so that sums of many have no
+// bias. A large one has little to lose, and rounds to the nearest, so that equal values stay equal and ties stay ties.
+fn encode_narrow(value: u32, unit: i32, draw: u32) -> u32 {
     let magnitude = value & ~F32_SIGN;
-    let parts = (f32_significand(magnitude) << 7u) >> u32(clamp(unit + 141 - f32_exponent(magnitude), 0, 31));
-    return code_of((parts + draw) >> 16u, 0u, value >= F32_SIGN);
+    let parts = (f32_significand(magnitude) << 7u) >> u32(clamp(unit + 142 - f32_exponent(magnitude), 0, 31));
+    let whole = (parts + select(1u << 14u, draw, parts < (SMALL_UNITS << 15u))) >> 15u;
+    return code_of(min(whole, 0xffffu), 0u, value >= F32_SIGN);
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -48,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         var own: vec2<u32>;
         if params.is_narrow != 0u {
             let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
-            own = vec2(encode_at_random(pair.x, units.x, draw & 0xffffu), encode_at_random(pair.y, units.y, draw >> 16u));
+            own = vec2(encode_narrow(pair.x, units.x, draw & 0x7fffu), encode_narrow(pair.y, units.y, draw >> 17u));
         } else {
             own = encode_pair(pair, units);
             faint += vec2(u32(is_faint(pair.x, units.x)), u32(is_faint(pair.y, units.y)));

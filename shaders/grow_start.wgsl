@@ -6,8 +6,9 @@ struct Params {
     places: Places,
     // The tree grows only if the one before it has finished.
     follows: u32,
-    // Without `has_number`, the tree has the next.
+    // Without `has_number`, the tree has the next number and the next serial.
     has_number: u32,
+    serial: u32,
     number_low: u32,
     number_high: u32,
     seed_low: u32,
@@ -53,6 +54,7 @@ fn main() {
     let may_start = (params.follows == 0u) | (atomicLoad(&draft.status) == FINISHED);
     atomicStore(&draft.status, select(HALTED, GROWING, may_start));
     atomicStore(&draft.learning_rate, params.learning_rate);
+    atomicStore(&draft.serial, select(atomicLoad(&draft.serial) + 1u, params.serial, params.has_number != 0u));
     atomicStore(&draft.is_doubtful, 0u);
     atomicStore(&draft.len, 1u);
     atomicStore(&draft.accepted, 0u);

@@ -5,7 +5,7 @@
 // begins inside a node, those first rows go to the span's slice: a spare histogram, which `merge_slices` then
 // adds to that node's.
 
-#import column_quads, faults, grid, page, pairs, scale, sums, tiles
+#import column_quads, faults, grid, page, pairs, scale, terms, tiles
 #needs QUADS
 
 const WORKGROUP_SIZE = 8u;
@@ -25,6 +25,8 @@ struct Params {
     end_span_row: u32,
     gradients_at: u32,
     are_coded: u32,
+    // Where `cut_ptrs` has a bit for each column to sum. It is 0 for all.
+    mask_at: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -40,29 +42,29 @@ struct Params {
 // The pairs of this page's rows.
 @group(0) @binding(6) var<storage, read> gradients: array<vec2<u32>>;
 // The batch's nodes, and then a slice for each span but the first. Each has an entry per bin, and a total.
-@group(0) @binding(7) var<storage, read_write> histograms: array<StoredSums>;
+@group(0) @binding(7) var<storage, read_write> histograms: array<Cell>;
 // For each span, one more than the batch's node that its slice belongs to. It is 0 if the slice is unused.
 @group(0) @binding(8) var<storage, read_write> owners: array<u32>;
 @group(0) @binding(15) var<uniform> scale: Scale;
 
-fn store_if_present(histogram: u32, bin: u32, sums: StoredSums) {
+fn store_if_present(histogram: u32, bin: u32, sums: Cell) {
     if bin != NO_BIN {
         histograms[histogram + bin] = sums;
     }
 }
 
-fn add_to_bin(histogram: u32, bin: u32, sums: StoredSums) {
-    store_if_present(histogram, bin, stored_add(histograms[histogram + bin], sums));
+fn add_to_bin(histogram: u32, bin: u32, sums: Cell) {
+    store_if_present(histogram, bin, cell_add(histograms[histogram + bin], sums));
 }
 
 // The four bins differ, so all are loaded first, and their cache misses overlap.
-fn add_quad(histogram: u32, found: vec4<u32>, sums: StoredSums) {
+fn add_quad(histogram: u32, found: vec4<u32>, sums: Cell) {
     let at = histogram + found;
     let old = array(histograms[at.x], histograms[at.y], histograms[at.z], histograms[at.w]);
-    store_if_present(histogram, found.x, stored_add(old[0], sums));
-    store_if_present(histogram, found.y, stored_add(old[1], sums));
-    store_if_present(histogram, found.z, stored_add(old[2], sums));
-    store_if_present(histogram, found.w, stored_add(old[3], sums));
+    store_if_present(histogram, found.x, cell_add(old[0], sums));
+    store_if_present(histogram, found.y, cell_add(old[1], sums));
+    store_if_present(histogram, found.z, cell_add(old[2], sums));
+    store_if_present(histogram, found.w, cell_add(old[3], sums));
 }
 
 #if SPARSE
@@ -73,7 +75,7 @@ fn load_run(index: u32) -> Run {
     return index;
 }
 
-fn add_row(histogram: u32, row: u32, run: Run, sums: StoredSums) {
+fn add_row(histogram: u32, row: u32, run: Run, sums: Cell) {
     let page = page_of_row(params.page, row);
     for (var quad = 0u; 4u * quad < page.columns; quad++) {
         add_quad(histogram, global_bins(page, row, column_quad(page, quad)), sums);
@@ -101,7 +103,7 @@ fn bins_if(wanted: bool, row: u32, quad: ColumnQuad) -> vec4<u32> {
 }
 
 // All of the row is read first: on some CPUs, a load just after a store of many lanes is slow.
-fn add_row(histogram: u32, row: u32, run: Run, sums: StoredSums) {
+fn add_row(histogram: u32, row: u32, run: Run, sums: Cell) {
     let found = array(
         bins_if(QUADS > 0u, row, run[0]), bins_if(QUADS > 1u, row, run[1]),
         bins_if(QUADS > 2u, row, run[2]), bins_if(QUADS > 3u, row, run[3]),
@@ -152,11 +154,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
     var position = work[node].begin + first - work[node].first_tile;
     var node_end = work[node].end;
-    var total = StoredSums();
+    var total = Cell();
     for (var at = first; at < end; at++) {
         if position == node_end {
             add_to_bin(histogram, total_bin, total);
-            total = StoredSums();
+            total = Cell();
             node = work[node].next;
             histogram = (node - params.first_node) * entries;
             position = work[node].begin;
@@ -166,8 +168,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         position++;
         if is_on_page(params.page, row_id) {
             let row = row_id - params.page.first_row;
-            let sums = to_stored(pair_sums(quantiser, row_id, gradients[params.gradients_at + row]));
-            total = stored_add(total, sums);
+            let sums = to_cell(term_of(quantiser, row_id, gradients[params.gradients_at + row]));
+            total = cell_add(total, sums);
             add_row(histogram, row, run, sums);
         }
     }

@@ -3,7 +3,7 @@
 // A workgroup takes one tile of rows and one group of columns, whose bins it sums in a window and then adds
 // to the node's histogram. Neighbouring threads take neighbouring column quads, and then the next row.
 
-#import column_quads, faults, grid, page, pairs, scale, sums, tiles, u64, window
+#import column_quads, faults, grid, page, pairs, scale, sums, terms, tiles, u64, window
 #needs WORKGROUP_SIZE, WINDOW_BINS
 
 struct Params {
@@ -13,6 +13,8 @@ struct Params {
     bins: u32,
     gradients_at: u32,
     are_coded: u32,
+    // Where `cut_ptrs` has a bit for each column to sum. It is 0 for all.
+    mask_at: u32,
     // In 64-bit values.
     histograms_at: u32,
 }
@@ -74,7 +76,7 @@ fn add_to_histogram(node: u32, bin: u32, sums: Sums) {
 }
 
 // `entries` count from the group's first bin.
-fn add_quad(node: u32, group: Group, windowed: bool, entries: vec4<u32>, sums: Sums) {
+fn add_quad(node: u32, group: Group, windowed: bool, entries: vec4<u32>, sums: Term) {
     let own = entries < vec4(group.bins);
     if windowed {
         if own.x { add_to_slot(slot_of(entries.x), sums); }
@@ -84,24 +86,24 @@ fn add_quad(node: u32, group: Group, windowed: bool, entries: vec4<u32>, sums: S
     } else {
         // Written out four times, this takes FXC ten times as long to compile.
         for (var rest = dot(vec4<u32>(own), vec4(1u, 2u, 4u, 8u)); rest != 0u; rest &= rest - 1u) {
-            add_to_histogram(node, group.first_bin + entries[firstTrailingBit(rest)], sums);
+            add_to_histogram(node, group.first_bin + entries[firstTrailingBit(rest)], widen(sums));
         }
     }
 }
 
 // Returns the sum over this thread's rows.
-fn add_rows(tile: Tile, group: Group, windowed: bool, local: u32) -> Sums {
+fn add_rows(tile: Tile, group: Group, windowed: bool, local: u32) -> Term {
     let quantiser = new_quantiser(scale, params.are_coded != 0u);
     let quad = column_quad(params.page, group.first_quad + local % group.quads);
     let rows_per_turn = WORKGROUP_SIZE / group.quads;
     let own_row = local / group.quads;
-    var total = Sums();
+    var total = Term();
     for (var at = select(tile.count, own_row, own_row < rows_per_turn); at < tile.count; at += rows_per_turn) {
         let row_id = rows[tile.begin + at];
         if is_on_page(params.page, row_id) {
             let row = row_id - params.page.first_row;
-            let sums = pair_sums(quantiser, row_id, gradients[params.gradients_at + row]);
-            total = sums_add(total, sums);
+            let sums = term_of(quantiser, row_id, gradients[params.gradients_at + row]);
+            total = term_add(total, sums);
 #if CSR
             // The group's threads go on along the row, however long it is.
             let page = page_of_row(params.page, row);
@@ -135,7 +137,17 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         clear_slot(slot);
     }
     workgroupBarrier();
+#if LEAN
+    // Each way gets a loop of its own.
+    var total: Term;
+    if windowed {
+        total = add_rows(tile, group, true, local);
+    } else {
+        total = add_rows(tile, group, false, local);
+    }
+#else
     let total = add_rows(tile, group, windowed, local);
+#endif
     report_fault();
     workgroupBarrier();
     // Slots past the last bin hold zero, which is not added anywhere.

@@ -5,7 +5,7 @@ use crate::{
     gpu::{Kernel, Params, Tuning, Variant, stamp, transfer},
     grow::{Objective, kernels as grow, objective::kernels as objective},
     reduce::kernels::{self as reduce, Access},
-    tree::kernels::{self as tree, Layout, Searching, Share, Storage},
+    tree::kernels::{self as tree, Layout, Searching, Share, Storage, Summing},
 };
 
 /// Stands for a caller's operator.
@@ -108,10 +108,14 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
             list.add(tree::predict_bins(tuning, storage, flag));
             list.add(tree::atomic_partition(tuning, storage, flag));
             list.add(tree::stable_decide(tuning, storage, flag));
-            list.add(tree::histogram_windows(tuning, storage));
-            if tuning.is_software() {
-                list.add(tree::histogram_slices(tuning, storage, tuning.slice_quads));
-                list.add(tree::merge_slices(tuning));
+            let may_be_lean = storage.layout == Layout::Dense && storage.packed.is_some();
+            for &how in &[Summing::Checked, Summing::Lean, Summing::Narrow][..if may_be_lean { 3 } else { 1 }]
+            {
+                list.add(tree::histogram_windows(tuning, storage, how));
+                if tuning.is_software() {
+                    list.add(tree::histogram_slices(tuning, storage, how, tuning.slice_quads));
+                    list.add(tree::merge_slices(tuning, flag));
+                }
             }
         }
     }

@@ -1,19 +1,20 @@
-//! A distributed booster. `docs/boosting.md` walks through it.
+//! A distributed booster, whose rounds stay on the device.
 
 use ringfold::{
-    Communicator, DeviceBuffer, Gpu, ReduceOp, Result,
-    grow::Grower,
+    Communicator, DeviceBuffer, Error, Gpu, Result,
+    grow::{Grower, Labels, Metric},
     tree::{BinMatrix, Forest},
 };
 
-use crate::{objective::Objective, settings::Settings, squared_error::SquaredError};
+use crate::settings::Settings;
 
 pub struct Booster<'a> {
+    comm: &'a Communicator,
     gpu: &'a Gpu,
-    labels: &'a [f32],
-    objective: Objective,
-    on_device: Option<SquaredError>,
+    labels: Labels,
     grower: Grower<Communicator>,
+    /// A whole round goes into one encoder.
+    records: bool,
     /// Both have this rank's rows, class after class.
     pairs: DeviceBuffer<[f32; 2]>,
     pub margins: DeviceBuffer<f32>,
@@ -22,49 +23,59 @@ pub struct Booster<'a> {
 
 impl<'a> Booster<'a> {
     pub fn new(
-        comm: &Communicator,
+        comm: &'a Communicator,
         gpu: &'a Gpu,
         matrix: &BinMatrix,
-        labels: &'a [f32],
+        labels: Labels,
         settings: &Settings,
     ) -> Result<Self> {
-        let Settings { objective, base_margin, .. } = *settings;
-        let forest = Forest::new(matrix.features(), &vec![base_margin; objective.classes()])?;
-        let len = objective.classes() * labels.len();
-        let (pairs, margins) = (gpu.zeros(len)?, gpu.upload(&vec![base_margin; len])?);
-        // Inside `submit`, wgpu's complaints come back as errors.
-        let shader = || gpu.submit(|_| Ok(SquaredError::new(gpu, &margins, &gpu.upload(labels)?, &pairs)));
-        let on_device = (objective == Objective::SquaredError).then(shader).transpose()?;
-        let grower = Grower::new(comm, matrix, settings.options.clone())?;
-        Ok(Self { gpu, labels, objective, on_device, grower, pairs, margins, forest })
+        let base_margins = vec![settings.base_margin; settings.objective.classes()];
+        let len = base_margins.len() * matrix.rows();
+        Ok(Self {
+            comm,
+            gpu,
+            labels,
+            grower: Grower::new(comm, matrix, settings.options.clone())?,
+            records: comm.size() == 1 && settings.has_few_steps,
+            pairs: gpu.zeros(len)?,
+            margins: gpu.upload(&vec![settings.base_margin; len])?,
+            forest: Forest::new(matrix.features(), &base_margins)?,
+        })
     }
 
     /// Grows a tree for each class, and returns how many splits they have.
     pub fn round(&mut self) -> Result<usize> {
-        match &self.on_device {
-            Some(shader) => self.gpu.submit(|encoder| {
-                shader.record(encoder);
-                Ok(())
-            })?,
-            None => self.pairs.write(&self.objective.pairs(&self.margins.to_vec()?, self.labels))?,
+        let classes = self.forest.base_margins().len();
+        let rows = self.margins.len() / classes;
+        let own = |class: usize| class * rows..(class + 1) * rows;
+        self.gpu.submit(|encoder| {
+            self.labels.record_pairs(encoder, &self.margins, &mut self.pairs)?;
+            (0..if self.records { classes } else { 0 }).try_for_each(|class| {
+                self.grower.record(encoder, self.pairs.view(own(class))?, self.margins.view_mut(own(class))?)
+            })
+        })?;
+        let mut trees = Vec::new();
+        match self.grower.read_trees(&mut trees) {
+            Ok(()) | Err(Error::WideRange { .. }) => {}
+            Err(error) => return Err(error),
         }
-        let mut splits = 0;
-        for class in 0..self.objective.classes() {
-            let own = class * self.labels.len()..(class + 1) * self.labels.len();
-            let tree = self.grower.grow(self.pairs.view(own.clone())?, self.margins.view_mut(own)?)?;
-            splits += tree.nodes.len() / 2;
-            self.forest.push(tree, class)?;
+        for class in trees.len()..classes {
+            trees.push(self.grower.grow(self.pairs.view(own(class))?, self.margins.view_mut(own(class))?)?);
         }
+        let splits = trees.iter().map(|tree| tree.nodes.len() / 2).sum();
+        trees.into_iter().enumerate().try_for_each(|(class, tree)| self.forest.push(tree, class))?;
         Ok(splits)
+    }
+
+    pub fn loss(&mut self) -> Result<f64> {
+        loss(self.comm, self.gpu, &mut self.labels, &self.margins)
     }
 }
 
-/// The root mean squared error or the mean log loss, over all ranks' rows.
-pub fn loss(comm: &Communicator, objective: Objective, margins: &[f32], labels: &[f32]) -> Result<f64> {
-    let mut sums = [objective.total_loss(margins, labels), labels.len() as f64];
-    comm.all_reduce(&mut sums, ReduceOp::Sum)?;
-    let mean = sums[0] / sums[1];
-    Ok(if objective == Objective::SquaredError { mean.sqrt() } else { mean })
+/// The objective's own metric, over all ranks' rows.
+pub fn loss(comm: &Communicator, gpu: &Gpu, labels: &mut Labels, margins: &DeviceBuffer<f32>) -> Result<f64> {
+    gpu.submit(|encoder| labels.record_metric(encoder, Metric::Loss, margins))?;
+    Ok(labels.read_metrics(comm)?[0])
 }
 
 /// All ranks' margins, row after row.

@@ -2,9 +2,7 @@
 
 mod booster;
 mod case;
-mod objective;
 mod settings;
-mod squared_error;
 mod start;
 mod table;
 
@@ -14,9 +12,9 @@ use booster::{Booster, gather, loss};
 use case::Case;
 use clap::Parser;
 use indicatif::ProgressBar;
-use objective::Objective;
 use ringfold::{
     Communicator, Error, Gpu, Result,
+    grow::{Labels, Objective},
     tree::{BinMatrix, Cuts, Predictor},
 };
 use settings::Settings;
@@ -30,6 +28,9 @@ struct Arguments {
     /// Find the cuts from the table's rows, in place of using its own.
     #[arg(long)]
     own_cuts: bool,
+    /// The width of the whole numbers that gradients become: 64, or 16 for faster histograms.
+    #[arg(long, value_name = "BITS", default_value_t = 64)]
+    gradient_bits: u32,
 }
 
 fn main() -> ExitCode {
@@ -58,12 +59,26 @@ impl Arguments {
     }
 
     fn train(&self, comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<()> {
-        let (settings, leads) = (Settings::read(case)?, comm.rank() == 0);
-        let (objective, all_labels) = (settings.objective, case.tensor::<f32>("label", Some(case.rows))?);
-        objective.check(&all_labels)?;
+        let (mut settings, leads) = (Settings::read(case)?, comm.rank() == 0);
+        settings.options = settings.options.gradient_bits(self.gradient_bits);
+        let classes = settings.objective.classes();
+        let labels = |all: &[f32]| {
+            if all.is_empty() {
+                return Err(Error::other("a table has 0 rows, and its loss needs at least 1"));
+            }
+            let own = case::shard(all.len(), comm);
+            Labels::new(gpu, settings.objective.clone(), &all[own.clone()], None).map_err(|error| {
+                match own.start {
+                    0 => error,
+                    first => {
+                        Error::other(format!("{error} (this rank's rows start at row {first} of the file)"))
+                    }
+                }
+            })
+        };
+        let own_labels = labels(&case.tensor("label", Some(case.rows))?)?;
         let valid = case.shape("valid_label").map(|_| Rows::read(case, "valid_")).transpose()?;
-        valid.iter().try_for_each(|valid| objective.check(&valid.labels))?;
-        let labels = &all_labels[case.shard(comm)];
+        let valid = valid.map(|rows| labels(&rows.labels).map(|labels| (rows, labels))).transpose()?;
         // ringfold counts each rank's rows from 0.
         let matrix = self.matrix(comm, gpu, case).map_err(|error| match error {
             Error::BadCategory { row, .. } | Error::BadCsr { row, .. } if comm.rank() > 0 => {
@@ -71,15 +86,15 @@ impl Arguments {
             }
             other => other,
         })?;
-        let mut booster = Booster::new(comm, gpu, &matrix, labels, &settings)?;
+        let mut booster = Booster::new(comm, gpu, &matrix, own_labels, &settings)?;
 
-        let metric = if objective == Objective::SquaredError { "rmse" } else { "logloss" };
+        let metric = if settings.objective == Objective::SquaredError { "rmse" } else { "logloss" };
         let bar = if leads { ProgressBar::new(settings.rounds.into()) } else { ProgressBar::hidden() };
         for round in 1..=settings.rounds {
             let started = Instant::now();
             let splits = booster.round()?;
             let milliseconds = started.elapsed().as_secs_f64() * 1e3;
-            let loss = loss(comm, objective, &booster.margins.to_vec()?, labels)?;
+            let loss = booster.loss()?;
             if leads {
                 bar.suspend(|| {
                     println!(
@@ -92,20 +107,14 @@ impl Arguments {
         bar.finish_and_clear();
 
         // Each has the prefix of its names in the file, its loss, and all ranks' margins.
-        let result = |prefix, margins: &[f32], labels| {
-            Ok::<_, Error>((
-                prefix,
-                loss(comm, objective, margins, labels)?,
-                gather(comm, margins, objective.classes())?,
-            ))
-        };
-        let mut results = vec![result("", &booster.margins.to_vec()?, labels)?];
-        if let Some(valid) = &valid {
-            let own = case::shard(valid.labels.len(), comm);
-            let margins = Predictor::new(gpu, &booster.forest).margins(valid.floats(own.clone()))?;
-            results.push(result("valid_", &margins, &valid.labels[own])?);
+        let mut results = vec![("", booster.loss()?, gather(comm, &booster.margins.to_vec()?, classes)?)];
+        if let Some((rows, mut labels)) = valid {
+            let margins = Predictor::new(gpu, &booster.forest)
+                .margins(rows.floats(case::shard(rows.labels.len(), comm)))?;
+            let loss = loss(comm, gpu, &mut labels, &gpu.upload(&margins)?)?;
+            results.push(("valid_", loss, gather(comm, &margins, classes)?));
         }
-        if leads { self.report(case, metric, objective.classes(), &results) } else { Ok(()) }
+        if leads { self.report(case, metric, classes, &results) } else { Ok(()) }
     }
 
     fn report(
@@ -127,7 +136,7 @@ impl Arguments {
         let mut outcome = Ok(());
         // Ties between splits may send rows that training did not see another way than XGBoost's do.
         for (&(prefix, loss, _), percent) in
-            results.iter().zip(if self.own_cuts { [3.0; 2] } else { [0.01, 0.3] })
+            results.iter().zip(if self.own_cuts || self.gradient_bits != 64 { [3.0; 2] } else { [0.01, 0.3] })
         {
             let name = if case.shape("bins").is_some() { "rmse".into() } else { format!("{prefix}loss") };
             let Some(expected) = case.setting::<f64>(&name)? else {

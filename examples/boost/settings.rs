@@ -2,11 +2,11 @@
 
 use ringfold::{
     Error, Result,
-    grow::{GrowOptions, GrowPolicy},
+    grow::{GrowOptions, GrowPolicy, Objective},
     tree::SplitOptions,
 };
 
-use crate::{case::Case, objective::Objective};
+use crate::case::Case;
 
 /// XGBoost takes either name.
 const ALIASES: [(&str, &str); 4] =
@@ -17,6 +17,8 @@ pub struct Settings {
     pub objective: Objective,
     pub base_margin: f32,
     pub options: GrowOptions,
+    /// Trees are shallow, and have no limit on leaves.
+    pub has_few_steps: bool,
 }
 
 impl Settings {
@@ -54,12 +56,13 @@ impl Settings {
         let signs = case.optional::<i32>("monotone", None)?.unwrap_or_default();
         let narrow =
             |sign: i32| i8::try_from(sign).map_err(|_| unknown("monotone", &sign.to_string(), "1, -1 or 0"));
+        let (max_depth, max_leaves) = (whole("max_depth", 6)?, whole("max_leaves", 0)?);
         let options = GrowOptions::default()
             .split(split)
             .learning_rate(number("eta", 0.3)?)
             .policy(policy)
-            .max_depth(whole("max_depth", 6)?)
-            .max_leaves(whole("max_leaves", 0)?)
+            .max_depth(max_depth)
+            .max_leaves(max_leaves)
             .monotone(&signs.into_iter().map(narrow).collect::<Result<Vec<_>>>()?)
             .subsample(number("subsample", 1.0)?)
             .colsample(
@@ -96,6 +99,7 @@ impl Settings {
             base_margin: number("base_margin", base_score)?,
             objective,
             options,
+            has_few_steps: (1..=8).contains(&max_depth) && max_leaves == 0,
         })
     }
 }

@@ -1,29 +1,37 @@
 // A row's global bins, a quad of four neighbouring columns at a time.
+//
+// With LEAN, the matrix is dense and packed, and its bins count within their features. The host has checked those, and the
+// grower the rows and their pairs, so nothing is checked again.
 
 #import faults, page
 #needs bins
 #if SPARSE
 #needs row_ptrs
 #else
-#needs cut_ptrs
+#needs cut_ptrs, params
 #endif
 
 struct ColumnQuad {
     columns: vec4<u32>,
-    // For a dense matrix. A column past the last has no bins.
+    // For a dense matrix. A column is not wanted if it is past the last, or the tree has not sampled it.
     first_bins: vec4<u32>,
     widths: vec4<u32>,
+    wanted: vec4<bool>,
 }
 
 fn column_quad(page: Page, index: u32) -> ColumnQuad {
     let columns = 4u * index + vec4(0u, 1u, 2u, 3u);
 #if SPARSE
-    return ColumnQuad(columns, vec4(0u), vec4(0u));
+    return ColumnQuad(columns, vec4(0u), vec4(0u), vec4(true));
 #else
     let at = min(columns, vec4(page.columns));
     let first_bins = vec4(cut_ptrs[at.x], cut_ptrs[at.y], cut_ptrs[at.z], cut_ptrs[at.w]);
     let ends = vec4(first_bins.yzw, cut_ptrs[min(at.w + 1u, page.columns)]);
-    return ColumnQuad(columns, first_bins, ends - first_bins);
+    var wanted = columns < vec4(page.columns);
+    if params.mask_at != 0u && wanted.x {
+        wanted &= ((vec4(cut_ptrs[params.mask_at + index / 8u]) >> (columns % 32u)) & vec4(1u)) != vec4(0u);
+    }
+    return ColumnQuad(columns, first_bins, ends - first_bins, wanted);
 #endif
 }
 
@@ -74,8 +82,8 @@ fn share_features(page: Page, previous: vec4<u32>, stored: vec4<u32>) -> vec4<bo
 // Each is NO_BIN where there is no value. `row` counts from the page's first.
 fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
     let stored = stored_quad(page, row, quad.columns);
-    let in_row = quad.columns < vec4(page.columns);
 #if SPARSE
+    let in_row = quad.columns < vec4(page.columns);
     let present = in_row & (stored < vec4(page.missing));
     let previous = vec4(stored_bin(page, row, max(quad.columns.x, 1u) - 1u), stored.xyz);
     let unsorted = present & (quad.columns > vec4(0u)) & (share_features(page, previous, stored) | (stored < (previous & vec4(~ABSENT))));
@@ -86,8 +94,10 @@ fn global_bins(page: Page, row: u32, quad: ColumnQuad) -> vec4<u32> {
         note_fault(any(bad), FAULT_BIN, vec4(id, culprit(quad.columns, bad), culprit(stored, bad), page.missing));
     }
     return select(vec4(NO_BIN), stored, present);
+#elif LEAN
+    return select(vec4(NO_BIN), quad.first_bins + stored, quad.wanted & (stored != vec4(select(NO_BIN, page.missing, page.has_missing != 0u))));
 #else
-    let present = in_row & are_present(page, stored);
+    let present = quad.wanted & are_present(page, stored);
     let own_bins = stored - stored_first(page, quad.first_bins);
     let bad = present & (own_bins >= quad.widths);
     if any(bad) {

@@ -80,7 +80,9 @@ struct Draft {
     // How many histograms the latest step has asked for, and how many steps there have been.
     builds: atomic<u32>,
     steps: atomic<u32>,
-    unused: array<atomic<u32>, 7>,
+    // Counts drafts, so that the host can tell a new one from an old one with the same number.
+    serial: atomic<u32>,
+    unused: array<atomic<u32>, 6>,
     nodes: array<Node>,
 }
 

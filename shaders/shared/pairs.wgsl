@@ -1,6 +1,6 @@
 // The gradient pairs that a histogram sums, checked and in fixed point.
 
-#import faults, fixed_point, page, scale, sums
+#import faults, fixed_point, page, scale, sums, terms
 
 // What every row is checked against and quantised by.
 struct Quantiser {
@@ -15,14 +15,25 @@ fn new_quantiser(scale: Scale, are_coded: bool) -> Quantiser {
     return Quantiser(unit_powers(scale), max(scale.bounds >> vec2(23u), vec2(1u)), are_coded);
 }
 
+#if LEAN
+fn is_on_page(page: Page, row_id: u32) -> bool {
+    return true;
+}
+#else
 // This is all the work that a page does on another page's row.
 fn is_on_page(page: Page, row_id: u32) -> bool {
     note_fault(row_id >= page.matrix_rows, FAULT_ROW, vec4(row_id, page.matrix_rows, 0u, 0u));
     return row_id - page.first_row < page.rows;
 }
+#endif
 
 // Zero for a bad pair.
-fn pair_sums(quantiser: Quantiser, row_id: u32, pair: vec2<u32>) -> Sums {
+fn term_of(quantiser: Quantiser, row_id: u32, pair: vec2<u32>) -> Term {
+#if NARROW
+    return bitcast<Term>(bitcast<vec2<i32>>(pair) >> vec2(SHIFT_BITS));
+#elif LEAN
+    return decode_pair(pair);
+#else
     if quantiser.are_coded {
         return decode_pair(pair);
     }
@@ -30,4 +41,5 @@ fn pair_sums(quantiser: Quantiser, row_id: u32, pair: vec2<u32>) -> Sums {
     let kind = select(FAULT_OVER_SCALE, FAULT_NOT_FINITE, any(exponents == vec2(0xffu)));
     let bad = note_fault(any(exponents > quantiser.greatest_exponents), kind, vec4(row_id, pair, 0u));
     return select(decode_pair(encode_pair(pair, quantiser.units)), Sums(), bad);
+#endif
 }

@@ -1,6 +1,6 @@
 // A window: the sums of up to WINDOW_BINS neighbouring bins, in workgroup memory.
 
-#import sums, u64
+#import sums, terms, u64
 #needs WINDOW_BINS
 
 // Slots are shuffled within blocks of this many, so that the same bin of different features is in different
@@ -12,7 +12,23 @@ fn slot_of(entry: u32) -> u32 {
     return entry ^ ((entry >> 8u) % SLOT_BLOCK);
 }
 
-#if WINDOW_ATOMICS_64
+#if NARROW
+var<workgroup> window: array<array<atomic<u32>, WINDOW_BINS>, 2>;
+
+fn add_to_slot(slot: u32, sums: Term) {
+    atomicAdd(&window[0][slot], sums.x);
+    atomicAdd(&window[1][slot], sums.y);
+}
+
+fn read_slot(slot: u32) -> Sums {
+    return widen(Term(atomicLoad(&window[0][slot]), atomicLoad(&window[1][slot])));
+}
+
+fn clear_slot(slot: u32) {
+    atomicStore(&window[0][slot], 0u);
+    atomicStore(&window[1][slot], 0u);
+}
+#elif WINDOW_ATOMICS_64
 #import u64_native
 
 var<workgroup> window: array<array<atomic<u64>, WINDOW_BINS>, 2>;

@@ -24,7 +24,7 @@ pub const ENTRY_POINTS: &[File] = files! { "shaders/":
     bin check_columns fold_bytes fold_custom fold_vectors grow_features grow_margins grow_pairs grow_start
     grow_step grow_subtract histogram_slices histogram_windows leaves measure merge_slices metric objective partition_threads
     partition_workgroup plan predict_bins predict_floats probe reset_rows sample_rows search search_categories
-    search_parts search_presum softmax stable_count stamp stable_decide stable_sum stable_write subtract write_bytes
+    search_parts search_presum softmax stable_count stamp stable_decide stable_sum stable_write subtract widen_slices write_bytes
 };
 
 /// What `#import` names.
@@ -32,5 +32,5 @@ pub const MODULES: &[File] = files! { "shaders/shared/":
     accept claim column_quads decide draft election estimate exact expand f32 f64 f64_lanes faults fixed_point
     float_lanes floats gain grid histogram_entries integer_lanes keys lighter losses node_rules operator orders
     overlaps own_bin page pairs records row_quads rows_in_classes scale scan scatter score search_params sort stable sums take
-    tally tiles u64 u64_native walk window write_split
+    tally terms tiles u64 u64_native walk window write_split
 };

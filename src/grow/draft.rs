@@ -29,7 +29,7 @@ pub(super) struct Header {
     pub measured: [u32; 4],
     pub scale: [u32; 4],
     pub faint: [u32; 2],
-    pub number: u64,
+    number: u64,
     key: u64,
     learning_rate: f32,
     pub status: u32,
@@ -40,7 +40,8 @@ pub(super) struct Header {
     for_the_device: [u32; 3],
     pub builds: u32,
     pub steps: u32,
-    unused: [u32; 7],
+    pub serial: u32,
+    unused: [u32; 6],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

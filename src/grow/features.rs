@@ -19,6 +19,9 @@ const MAX_GROUPS: u64 = 32 * 1024;
 /// A thread goes through its share of the table of groups, and must stay within its turns.
 const MAX_GROUP_BITS: u64 = 1 << 28;
 
+/// A binding may start at any multiple of this.
+const ALIGNED_WORDS: usize = 64;
+
 /// What drawing one feature costs, over all the turns.
 const DRAW_COST: u64 = 32;
 
@@ -26,7 +29,9 @@ pub(super) struct Features {
     features: u32,
     /// The stages that rule anything out, each with how many features it keeps.
     stages: Vec<(u32, u32)>,
-    tree_mask: DeviceBuffer<u32>,
+    /// The matrix's `cut_ptrs`, and from `mask_at` the tree's mask. Histograms have no other binding left for that.
+    columns: DeviceBuffer<u32>,
+    mask_at: usize,
     groups: DeviceBuffer<u32>,
 }
 
@@ -51,8 +56,23 @@ impl Features {
         for (index, group) in groups.iter().enumerate() {
             group.iter().for_each(|feature| table[feature * group_words + index / 32] |= 1 << (index % 32));
         }
-        let tree_mask = matrix.gpu().upload(&vec![u32::MAX; features.div_ceil(32)])?;
-        Ok(Self { features: features as u32, stages, tree_mask, groups: matrix.gpu().upload(&table)? })
+        let mut columns = if stages.is_empty() { Vec::new() } else { matrix.cut_ptrs().to_vec() };
+        let mask_at = columns.len().next_multiple_of(ALIGNED_WORDS);
+        columns.resize(mask_at + features.div_ceil(32), u32::MAX);
+        let columns = matrix.gpu().upload(&columns)?;
+        Ok(Self { features: features as u32, stages, columns, mask_at, groups: matrix.gpu().upload(&table)? })
+    }
+
+    fn tree_mask(&self) -> Span<'_> {
+        self.columns.span().part(4 * self.mask_at as u64, 4 * u64::from(self.features.div_ceil(32)))
+    }
+
+    /// What the histograms go by.
+    pub(super) fn columns<'a>(&'a self, matrix: &'a BinMatrix) -> (Span<'a>, u32) {
+        match self.stages[..] {
+            [(0, _), ..] => (self.columns.span(), self.mask_at as u32),
+            _ => (matrix.cut_ptrs_window(), 0),
+        }
     }
 
     fn node_stages(&self) -> &[(u32, u32)] {
@@ -61,13 +81,13 @@ impl Features {
 
     /// The words of a node's own mask. It is 0 if all nodes of a tree may use the same features.
     pub(super) fn mask_words(&self) -> u64 {
-        if self.node_stages().is_empty() { 0 } else { self.tree_mask.len() as u64 }
+        if self.node_stages().is_empty() { 0 } else { self.tree_mask().len / 4 }
     }
 
     /// What the search goes by.
     pub(super) fn masks<'a>(&'a self, workspace: &'a Workspace) -> Span<'a> {
         match self.stages[..] {
-            [(0, _)] => self.tree_mask.span(),
+            [(0, _)] => self.tree_mask(),
             _ => workspace.part(&workspace.parts.masks),
         }
     }
@@ -93,7 +113,7 @@ impl Features {
         nodes: u64,
     ) -> Result<()> {
         let mut bindings = workspace.bindings();
-        bindings.extend([("tree_mask", self.tree_mask.span()), ("groups", self.groups.span())]);
+        bindings.extend([("tree_mask", self.tree_mask()), ("groups", self.groups.span())]);
         stages.iter().enumerate().try_for_each(|(index, &(stage, count))| {
             let params = FeaturesParams {
                 places: workspace.places,

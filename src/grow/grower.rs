@@ -49,6 +49,8 @@ pub struct Grower<R: Ranks = Alone> {
     /// The number of the next tree, and that of the one on the device, unless it has failed.
     trees: u64,
     latest: Option<u64>,
+    /// The next draft's.
+    serial: u32,
     /// A tree has failed, and may have left sums behind.
     is_dirty: bool,
 }
@@ -97,6 +99,7 @@ impl<R: Ranks> Grower<R> {
             max_capacity: room.nodes,
             trees: 0,
             latest: None,
+            serial: 0,
             is_dirty: false,
         })
     }
@@ -196,7 +199,7 @@ impl<R: Ranks> Grower<R> {
             work.extend(script.step(step)?);
         }
         work.extend(script.closing(given)?);
-        self.recorded.record(encoder, script, work, self.trees)?;
+        self.recorded.record(encoder, script, work, (self.trees, self.serial))?;
         self.is_dirty = false;
         self.count_tree();
         Ok(())
@@ -260,7 +263,7 @@ impl<R: Ranks> Grower<R> {
         let is_next = self.latest.is_some_and(|latest| latest.wrapping_add(1) == self.trees);
         Start {
             follows: self.latest.is_some(),
-            number: (!is_next).then_some(self.trees),
+            number: (!is_next).then_some((self.trees, self.serial)),
             learning_rate: self.script.stepper.kernels.options.learning_rate,
             by_sums,
             is_sampled: self.script.is_sampled(given),
@@ -269,6 +272,7 @@ impl<R: Ranks> Grower<R> {
 
     fn count_tree(&mut self) {
         self.latest = Some(self.trees);
+        self.serial = self.serial.wrapping_add(1);
         self.trees = self.trees.wrapping_add(1);
     }
 

@@ -18,7 +18,7 @@ params! {
     }
 
     struct StartParams {
-        places: Places, follows: u32, has_number: u32, number_low: u32, number_high: u32, seed_low: u32, seed_high: u32,
+        places: Places, follows: u32, has_number: u32, serial: u32, number_low: u32, number_high: u32, seed_low: u32, seed_high: u32,
         learning_rate: u32, rows_low: u32, rows_high: u32, extra_exponent: u32, is_sampled: u32, tile_rows: u32,
     }
     struct PairsParams {

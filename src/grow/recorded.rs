@@ -10,8 +10,8 @@ use crate::{DeviceBuffer, Error, Result, gpu::Recording, tree::Tree};
 pub(super) struct Recorded {
     /// A copy of each draft. They are used again once they have been read.
     copies: Vec<DeviceBuffer<u32>>,
-    /// Each tree's number.
-    waiting: Vec<u64>,
+    /// Each tree's number, and its draft's serial.
+    waiting: Vec<(u64, u32)>,
 }
 
 impl Recorded {
@@ -19,13 +19,13 @@ impl Recorded {
         self.waiting.is_empty()
     }
 
-    /// Records `work`, which grows the tree of this `number`, and keeping that tree.
+    /// Records `work`, which grows the tree with these `numbers`, and keeping that tree.
     pub(super) fn record(
         &mut self,
         encoder: &mut wgpu::CommandEncoder,
         script: &Script,
         mut work: Vec<Recording>,
-        number: u64,
+        numbers: (u64, u32),
     ) -> Result<()> {
         let workspace = &script.stepper.workspace;
         let [nodes, sets] = workspace.draft_spans(workspace.capacity);
@@ -39,14 +39,14 @@ impl Recorded {
             Ok(())
         })?);
         script.gpu.replay(encoder, &work)?;
-        self.waiting.push(number);
+        self.waiting.push(numbers);
         Ok(())
     }
 
     /// An error comes with the number of the first tree that is not appended.
     pub(super) fn read(&mut self, script: &Script, trees: &mut Vec<Tree>) -> Result<(), (u64, Error)> {
         let waiting = std::mem::take(&mut self.waiting);
-        let Some(&first) = waiting.first() else { return Ok(()) };
+        let Some(&(first, _)) = waiting.first() else { return Ok(()) };
         let (gpu, kernels) = (&script.gpu, &script.stepper.kernels);
         let spans: Vec<_> = self.copies[..waiting.len()].iter().map(DeviceBuffer::span).collect();
         // A fault comes in place of the bytes, and the trees before it are still good.
@@ -54,13 +54,13 @@ impl Recorded {
             Ok(bytes) => (bytes, None),
             Err(error) => (gpu.run_and_read(&[], &spans).map_err(|_| (first, error.clone()))?, Some(error)),
         };
-        for (&number, bytes) in waiting.iter().zip(bytes.chunks(spans[0].len as usize)) {
+        for (&(number, serial), bytes) in waiting.iter().zip(bytes.chunks(spans[0].len as usize)) {
             let draft = Draft::read(bytes, script.stepper.workspace.capacity);
             let tree = match draft.header.status {
-                FINISHED if draft.header.number == number => {
+                FINISHED if draft.header.serial == serial => {
                     draft.tree(&kernels.matrix, kernels.options.policy)
                 }
-                DOUBTFUL if draft.header.number == number => Err(Error::WideRange { tree: number }),
+                DOUBTFUL if draft.header.serial == serial => Err(Error::WideRange { tree: number }),
                 _ => Err(fault.clone().unwrap_or_else(|| {
                     Error::invalid(format!(
                         "tree {number} was recorded, but its encoder was not submitted, or not in order"
@@ -69,6 +69,6 @@ impl Recorded {
             };
             trees.push(tree.map_err(|error| (number, error))?);
         }
-        fault.map_or(Ok(()), |error| Err((waiting[waiting.len() - 1].wrapping_add(1), error)))
+        fault.map_or(Ok(()), |error| Err((waiting[waiting.len() - 1].0.wrapping_add(1), error)))
     }
 }

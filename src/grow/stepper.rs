@@ -28,8 +28,8 @@ use crate::{
 /// A hessian of at least twice `min_child_weight` may round to this share of that.
 const ROUNDING: f32 = 1.0 - 1e-6;
 
-/// In a job of one row, adding this to a bound's exponent leaves 15 bits for a magnitude.
-const NARROW_EXPONENT: u32 = 47;
+/// In a job of one row, adding this to a bound's exponent leaves 16 bits for a magnitude.
+const NARROW_EXPONENT: u32 = 46;
 
 /// One thread goes through up to this many of a node's candidates.
 const FEW_CANDIDATES: u32 = 16;
@@ -46,8 +46,8 @@ pub(super) struct Shard {
 pub(super) struct Start {
     /// It grows only if the one before it has finished.
     pub follows: bool,
-    /// `None` for the next.
-    pub number: Option<u64>,
+    /// Its number and its draft's serial, unless both are the next.
+    pub number: Option<(u64, u32)>,
     pub learning_rate: f32,
     /// The measured bounds are those of sums over all rows.
     pub by_sums: bool,
@@ -66,7 +66,7 @@ pub(super) struct Kernels {
 impl Kernels {
     pub(super) fn new(matrix: BinMatrix, options: GrowOptions) -> Result<Self> {
         options.check(matrix.features())?;
-        let builder = HistogramBuilder::new(&matrix)?;
+        let builder = HistogramBuilder::for_pages(&matrix, options.is_narrow())?;
         let mut search = SplitSearch::new(&matrix, options.split)?;
         if !options.monotone.is_empty() {
             search = search.monotone(&options.monotone)?;
@@ -77,7 +77,7 @@ impl Kernels {
     fn needs(&mut self) -> Needs<'_> {
         Needs {
             matrix: &self.matrix,
-            builder: &self.builder,
+            builder: &mut self.builder,
             search: &mut self.search,
             counts_rows: self.options.split.needs_counts(),
             mask_words: self.features.mask_words(),
@@ -122,7 +122,8 @@ impl Stepper {
     /// Takes the measured scale, and starts a draft.
     pub(super) fn start(&self, commands: &mut Commands<'_>, start: Start) -> Result<()> {
         let (Kernels { options, builder, features, .. }, workspace) = (&self.kernels, &self.workspace);
-        let [number_low, number_high] = words(start.number.unwrap_or(0));
+        let (number, serial) = start.number.unwrap_or_default();
+        let [number_low, number_high] = words(number);
         let [seed_low, seed_high] = words(options.seed);
         let [rows_low, rows_high] =
             row_words(if start.by_sums || options.is_narrow() { 1 } else { self.shard.job_rows });
@@ -130,6 +131,7 @@ impl Stepper {
             places: workspace.places,
             follows: start.follows.into(),
             has_number: start.number.is_some().into(),
+            serial,
             number_low,
             number_high,
             seed_low,
@@ -256,7 +258,7 @@ impl Stepper {
         if parents > 0 {
             self.choose(commands, parents)?;
         }
-        let (Kernels { matrix, builder, .. }, workspace) = (&mut self.kernels, &self.workspace);
+        let (Kernels { matrix, builder, features, .. }, workspace) = (&mut self.kernels, &self.workspace);
         let builds = self.sizes.builds(parents);
         for (index, page) in matrix.pages().enumerate().filter(|(_, (page, _))| page.rows > 0) {
             let (rows, work) = (workspace.rows[index].span(), workspace.histogram_work(index, builds));
@@ -270,6 +272,7 @@ impl Stepper {
                     has_siblings: builds > parents.max(1),
                     rows,
                     codes: plane.codes[index].span(),
+                    columns: features.columns(matrix),
                     scale: workspace.scale(),
                     output: plane.built.span(),
                 };

@@ -69,7 +69,7 @@ pub(super) struct Workspace {
 /// What the sizes of a workspace follow from.
 pub(super) struct Needs<'a> {
     pub matrix: &'a BinMatrix,
-    pub builder: &'a HistogramBuilder,
+    pub builder: &'a mut HistogramBuilder,
     pub search: &'a mut SplitSearch,
     pub counts_rows: bool,
     /// The words of a node's own mask of features, if it has one.
@@ -139,6 +139,7 @@ impl Workspace {
         let mut lists = gpu.zeros(len as usize)?;
         lists.view_mut(..page_rows.len())?.write(&page_rows)?;
 
+        needs.builder.reserve(builds)?;
         let histograms = |count: u64| gpu.zeros((count * needs.entries()) as usize);
         let plane = |codes: Result<_>| {
             Ok(Plane {

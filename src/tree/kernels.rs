@@ -39,11 +39,11 @@ params! {
 
     struct SliceParams {
         page: PageParams, plan: TileParams, first_node: u32, end_node: u32, bins: u32, spans: u32,
-        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32, are_coded: u32,
+        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32, are_coded: u32, mask_at: u32,
     }
     struct MergeParams { nodes: u32, entries: u32, spans: u32 }
     struct WindowParams {
-        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, are_coded: u32, histograms_at: u32,
+        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, are_coded: u32, mask_at: u32, histograms_at: u32,
     }
     struct SubtractParams {
         nodes: u32, node_blocks: u32, splits_at: u32, node_len: u32,
@@ -195,31 +195,52 @@ pub(crate) fn stable_write(tuning: &Tuning) -> Kernel<StableWriteParams> {
         .constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
 }
 
-fn summing<P>(entry_point: &'static str, storage: Storage) -> Kernel<P> {
+/// How little a histogram has to do for each row: see `shaders/shared/column_quads.wgsl` and `terms.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Summing {
+    Checked,
+    Lean,
+    Narrow,
+}
+
+fn summing<P>(entry_point: &'static str, storage: Storage, how: Summing) -> Kernel<P> {
     reading(entry_point, storage)
+        .flag("LEAN", how != Summing::Checked)
+        .flag("NARROW", how == Summing::Narrow)
         .constant("PACKED", storage.packed.unwrap_or(0))
         .flag("WHOLE_WORDS", storage.has_whole_words)
 }
 
 /// A thread takes `quads` quads of a dense matrix's columns.
-pub(crate) fn histogram_slices(tuning: &Tuning, storage: Storage, quads: u32) -> Kernel<SliceParams> {
-    summing("histogram_slices", storage)
+pub(crate) fn histogram_slices(
+    tuning: &Tuning,
+    storage: Storage,
+    how: Summing,
+    quads: u32,
+) -> Kernel<SliceParams> {
+    summing("histogram_slices", storage, how)
         .flag("WIDE_LOADS", tuning.wide_loads)
         .constant("QUADS", if storage.layout != Layout::Dense { 1 } else { quads })
 }
 
-pub(crate) fn merge_slices(tuning: &Tuning) -> Kernel<MergeParams> {
-    Kernel::new("merge_slices")
+pub(crate) fn merge_slices(tuning: &Tuning, narrow: bool) -> Kernel<MergeParams> {
+    Kernel::new(if narrow { "widen_slices" } else { "merge_slices" })
+        .flag("NARROW", narrow)
         .flag("WIDE_LOADS", tuning.wide_loads)
         .constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
-pub(crate) fn histogram_windows(tuning: &Tuning, storage: Storage) -> Kernel<WindowParams> {
-    summing("histogram_windows", storage)
+/// Narrow sums leave room for twice as many.
+pub(super) fn window_bins(tuning: &Tuning, how: Summing) -> u32 {
+    tuning.window_bins << u32::from(how == Summing::Narrow)
+}
+
+pub(crate) fn histogram_windows(tuning: &Tuning, storage: Storage, how: Summing) -> Kernel<WindowParams> {
+    summing("histogram_windows", storage, how)
         .flag("ATOMICS_64", tuning.offers.atomics_64)
-        .flag("WINDOW_ATOMICS_64", tuning.window_atomics_64)
+        .flag("WINDOW_ATOMICS_64", tuning.window_atomics_64 && how != Summing::Narrow)
         .constant("WORKGROUP_SIZE", tuning.window_workgroup_size)
-        .constant("WINDOW_BINS", tuning.window_bins)
+        .constant("WINDOW_BINS", window_bins(tuning, how))
 }
 
 pub(crate) fn subtract(tuning: &Tuning) -> Kernel<SubtractParams> {

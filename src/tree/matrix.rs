@@ -303,6 +303,15 @@ impl BinMatrix {
         }
     }
 
+    /// Whether it suits the lean histograms of `shaders/shared/column_quads.wgsl`.
+    pub(super) fn may_be_lean(&self) -> bool {
+        let Storage { layout, packed, .. } = self.storage();
+        layout == Layout::Dense
+            && packed.is_some()
+            && !self.geometry().is_global()
+            && self.shared.pages[0].place.is_checked
+    }
+
     pub(crate) fn most_page_rows(&self) -> u64 {
         self.shared.pages.iter().map(|page| page.rows as u64).max().unwrap_or(0)
     }

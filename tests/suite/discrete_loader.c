@@ -14,7 +14,9 @@ typedef struct { uint32_t type; void *next; Properties properties; } Properties2
 typedef struct { uint64_t from, to, size; } Region;
 typedef struct { uint32_t type; void *next; uint32_t waits; void *semaphores, *stages; uint32_t count; } Batch;
 
-enum { DISCRETE_GPU = 2 };
+typedef struct { uint32_t type; void *next; uint32_t flags; uint64_t size; uint32_t usage; } BufferInfo;
+
+enum { DISCRETE_GPU = 2, TRANSFER_DST = 2, MOST_DOWNLOADS = 256 };
 
 static Lookup real_device_lookup;
 static void (*real_properties)(void *, Properties *);
@@ -22,8 +24,16 @@ static void (*real_properties2)(void *, Properties2 *);
 static int (*real_submit)(void *, uint32_t, const Batch *, uint64_t);
 static void (*real_dispatch)(void *, uint32_t, uint32_t, uint32_t);
 static void (*real_copy)(void *, uint64_t, uint64_t, uint32_t, const Region *);
+static int (*real_create_buffer)(void *, const BufferInfo *, const void *, uint64_t *);
+static void (*real_destroy_buffer)(void *, uint64_t, const void *);
+static void (*real_update_sets)(void *, uint32_t, const void *, uint32_t, const void *);
 
-atomic_uint submissions;
+// The buffers that can only be copied to, which are those that the host reads. A readback is a submission that fills one.
+static _Atomic uint64_t downloads[MOST_DOWNLOADS];
+static atomic_uint reads_back;
+static int skips_work;
+
+atomic_uint submissions, readbacks, command_buffers, dispatches, buffers, bind_groups, copied_bytes;
 // The most in one submission.
 atomic_uint most_command_buffers;
 
@@ -39,24 +49,59 @@ static void properties2(void *adapter, Properties2 *found) {
 
 static int submit(void *queue, uint32_t count, const Batch *batches, uint64_t fence) {
     submissions++;
+    readbacks += atomic_exchange(&reads_back, 0);
+    if (count) command_buffers += batches->count;
     if (count && batches->count > most_command_buffers) most_command_buffers = batches->count;
     return real_submit(queue, count, batches, fence);
 }
 
-static void smallest_dispatch(void *commands, uint32_t x, uint32_t y, uint32_t z) {
-    if (x <= 8 && y <= 15 && z <= 2) real_dispatch(commands, x, y, z);
+static void dispatch(void *commands, uint32_t x, uint32_t y, uint32_t z) {
+    dispatches++;
+    if (!skips_work || (x <= 8 && y <= 15 && z <= 2)) real_dispatch(commands, x, y, z);
 }
 
-static void smallest_copy(void *commands, uint64_t from, uint64_t to, uint32_t count, const Region *regions) {
-    if (regions->size <= 512) real_copy(commands, from, to, count, regions);
+static void copy(void *commands, uint64_t from, uint64_t to, uint32_t count, const Region *regions) {
+    for (uint32_t region = 0; region < count; region++) copied_bytes += regions[region].size;
+    for (int place = 0; place < MOST_DOWNLOADS; place++) {
+        if (downloads[place] == to) reads_back = 1;
+    }
+    if (!skips_work || regions->size <= 512) real_copy(commands, from, to, count, regions);
+}
+
+static void replace_download(uint64_t old, uint64_t new) {
+    for (int place = 0; place < MOST_DOWNLOADS; place++) {
+        uint64_t expected = old;
+        if (atomic_compare_exchange_strong(&downloads[place], &expected, new)) return;
+    }
+}
+
+static int create_buffer(void *device, const BufferInfo *info, const void *allocator, uint64_t *buffer) {
+    int outcome = real_create_buffer(device, info, allocator, buffer);
+    buffers++;
+    if (outcome == 0 && info->usage == TRANSFER_DST) replace_download(0, *buffer);
+    return outcome;
+}
+
+static void destroy_buffer(void *device, uint64_t buffer, const void *allocator) {
+    replace_download(buffer, 0);
+    real_destroy_buffer(device, buffer, allocator);
+}
+
+// wgpu writes each bind group with one call.
+static void update_sets(void *device, uint32_t writes, const void *written, uint32_t copies, const void *copied) {
+    bind_groups++;
+    real_update_sets(device, writes, written, copies, copied);
 }
 
 static void *device_lookup(void *device, const char *name) {
     void *real = real_device_lookup(device, name);
+    skips_work = getenv("SKIP_WORK") != NULL;
     if (strcmp(name, "vkQueueSubmit") == 0) return real_submit = real, submit;
-    if (!getenv("SKIP_WORK")) return real;
-    if (strcmp(name, "vkCmdDispatch") == 0) return real_dispatch = real, smallest_dispatch;
-    if (strcmp(name, "vkCmdCopyBuffer") == 0) return real_copy = real, smallest_copy;
+    if (strcmp(name, "vkCmdDispatch") == 0) return real_dispatch = real, dispatch;
+    if (strcmp(name, "vkCmdCopyBuffer") == 0) return real_copy = real, copy;
+    if (strcmp(name, "vkCreateBuffer") == 0) return real_create_buffer = real, create_buffer;
+    if (strcmp(name, "vkDestroyBuffer") == 0) return real_destroy_buffer = real, destroy_buffer;
+    if (strcmp(name, "vkUpdateDescriptorSets") == 0) return real_update_sets = real, update_sets;
     return real;
 }
 

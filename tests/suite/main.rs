@@ -11,15 +11,11 @@ mod forest;
 #[expect(dead_code, reason = "its `main`")]
 #[path = "../../examples/heap_tree.rs"]
 mod heap_tree;
-#[path = "../../examples/boost/objective.rs"]
-mod objective;
 #[expect(dead_code, reason = "the tests do not look at times")]
 #[path = "../../examples/route/routing.rs"]
 mod routing;
 #[path = "../../examples/boost/settings.rs"]
 mod settings;
-#[path = "../../examples/boost/squared_error.rs"]
-mod squared_error;
 #[path = "../../examples/boost/table.rs"]
 mod table;
 
@@ -30,6 +26,8 @@ mod cards;
 mod cases;
 mod collectives;
 mod command;
+#[cfg(target_os = "linux")]
+mod counts;
 mod custom;
 mod cuts;
 mod devices;
@@ -37,6 +35,7 @@ mod devices;
 mod discrete;
 #[cfg(target_os = "linux")]
 mod dropped;
+mod exact;
 mod failures;
 mod float_scenes;
 mod fuzz;
@@ -56,6 +55,7 @@ mod narrow;
 mod networks;
 mod nodes;
 mod numerics;
+mod objectives;
 #[cfg(target_os = "linux")]
 mod opening;
 mod operators;
@@ -64,6 +64,7 @@ mod pending;
 mod prediction;
 mod processes;
 mod programs;
+mod rounds;
 mod scaling;
 mod scenes;
 mod search;

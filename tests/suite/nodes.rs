@@ -5,13 +5,12 @@
 
 use ringfold::{
     Result,
-    grow::{Alone, Grower},
+    grow::{Alone, Grower, Labels},
     tree::{BinMatrix, Branch, Condition, Tree},
 };
 
 use crate::{
     case::Case,
-    objective::Objective,
     settings::Settings,
     support::*,
     table::{self, Rows},
@@ -159,15 +158,16 @@ fn every_node_is_xgboosts_or_a_tie() -> Result<()> {
         let matrix = BinMatrix::from_floats(gpu(), &cuts, rows.floats(0..all.len()))?;
         let mut grower = Grower::new(&Alone, &matrix, settings.options.clone())?;
         let mut margins = vec![settings.base_margin; settings.objective.classes() * all.len()];
+        let mut labels = Labels::new(gpu(), settings.objective.clone(), &rows.labels, None)?;
         let (mut pairs, mut counts) = (Vec::new(), Counts::default());
         for (number, (theirs, class)) in
             xgboosts_forest(&case, cuts.features(), &settings)?.trees().enumerate()
         {
-            if settings.objective == Objective::SquaredError {
-                pairs =
-                    margins.iter().zip(&rows.labels).map(|(margin, label)| [margin - label, 1.0]).collect();
-            } else if class == 0 {
-                pairs = settings.objective.pairs(&margins, &rows.labels);
+            if class == 0 {
+                let mut written = gpu().zeros(margins.len())?;
+                gpu()
+                    .submit(|encoder| labels.record_pairs(encoder, &gpu().upload(&margins)?, &mut written))?;
+                pairs = written.to_vec()?;
             }
             let own = class * all.len()..(class + 1) * all.len();
             let pairs = &pairs[own.clone()];

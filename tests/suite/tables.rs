@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ringfold::{
     Communicator, Gpu, Result,
+    grow::Labels,
     tree::{BinMatrix, Cuts, Floats, Forest, Node, Predictor, Tree},
 };
 
@@ -11,7 +12,6 @@ use crate::{
     booster::{Booster, gather, loss},
     case::Case,
     cases,
-    objective::Objective,
     settings::Settings,
     support::*,
     table::{self, Rows},
@@ -38,6 +38,8 @@ pub enum Way {
     OwnCuts,
     /// Own cuts, samples of rows and of columns, and only three rounds.
     Sampled,
+    /// The given cuts, and gradients of 16 bits.
+    Narrow,
 }
 
 pub struct Trained {
@@ -69,16 +71,19 @@ pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case, way: Way) -> Result<Tr
         settings.options = settings.options.subsample(0.6).colsample(0.9, 0.9, 0.8).seed(3);
         settings.rounds = 3;
     }
-    settings.objective.check(&rows.labels)?;
+    if way == Way::Narrow {
+        settings.options = settings.options.gradient_bits(16);
+    }
     let (own, own_valid) = (uneven(rows.labels.len(), comm), uneven(valid.labels.len(), comm));
     let floats = rows.floats(own.clone());
     let cuts = match way {
-        Way::GivenCuts => table::cuts(case)?,
+        Way::GivenCuts | Way::Narrow => table::cuts(case)?,
         _ => Cuts::quantiles(comm, floats, 255, &table::categorical(case)?)?,
     };
     let labels = [&rows.labels[own], &valid.labels[own_valid.clone()]];
+    let labels = |part: usize| Labels::new(gpu, settings.objective.clone(), labels[part], None);
     let mut booster =
-        Booster::new(comm, gpu, &BinMatrix::from_floats(gpu, &cuts, floats)?, labels[0], &settings)?;
+        Booster::new(comm, gpu, &BinMatrix::from_floats(gpu, &cuts, floats)?, labels(0)?, &settings)?;
     (0..settings.rounds).try_for_each(|_| booster.round().map(drop))?;
 
     let mut predictor = Predictor::new(gpu, &booster.forest);
@@ -91,7 +96,7 @@ pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case, way: Way) -> Result<Tr
             &margins[part],
             settings.objective.classes(),
         )?));
-        losses[part] = loss(comm, settings.objective, &margins[part], labels[part])?;
+        losses[part] = loss(comm, gpu, &mut labels(part)?, &gpu.upload(&margins[part])?)?;
     }
     Ok(Trained { forest: booster.forest, bits, losses })
 }
@@ -101,10 +106,18 @@ pub fn train_on(ranks: usize, case: &Case, way: Way) -> Vec<Trained> {
 }
 
 #[test]
-fn a_table_with_no_rows_is_refused() {
-    for objective in [Objective::SquaredError, Objective::Logistic, Objective::Softmax { classes: 3 }] {
-        objective.check(&[1.0]).unwrap();
-        assert!(objective.check(&[]).unwrap_err().to_string().contains("0 rows"));
+fn narrow_gradients_keep_the_losses_and_have_the_same_bits_on_any_ranks() {
+    for name in TABLES {
+        let case = read(name);
+        let mut all = train_on(1, &case, Way::Narrow);
+        all.extend(
+            job().run_threads(3, |comm| train(comm, every_path()[comm.rank()], &case, Way::Narrow)).unwrap(),
+        );
+        assert!(all.iter().all(|trained| trained.bits == all[0].bits), "{name}");
+        let default = &train_on(1, &case, Way::GivenCuts)[0];
+        let change = all[0].losses[1] / default.losses[1] - 1.0;
+        println!("{name}: the validation loss changes by {:+.4}%", 100.0 * change);
+        assert!(change.abs() < 1e-3 && all[0].bits != default.bits, "{name}: {change}");
     }
 }
 
@@ -177,8 +190,14 @@ fn xgboosts_trees_give_its_leaves_and_its_loss() -> Result<()> {
             let (mut predictor, floats) = (Predictor::new(gpu, &forest), valid.floats(0..valid.labels.len()));
             assert!(predictor.leaves(floats)? == expected, "{name}");
             let margins = predictor.margins(floats)?;
-            let loss =
-                job().run_threads(1, |comm| loss(comm, settings.objective, &margins, &valid.labels))?[0];
+            let loss = job().run_threads(1, |comm| {
+                loss(
+                    comm,
+                    gpu,
+                    &mut Labels::new(gpu, settings.objective.clone(), &valid.labels, None)?,
+                    &gpu.upload(&margins)?,
+                )
+            })?[0];
             assert!(
                 (loss / case.setting::<f64>("valid_loss")?.unwrap() - 1.0).abs() < 1e-6,
                 "{name}: {loss}"

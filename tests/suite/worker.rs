@@ -196,6 +196,8 @@ fn run(scenario: &str) -> Result<String> {
         #[cfg(target_os = "linux")]
         "discrete tables" => return crate::discrete::tables(),
         #[cfg(target_os = "linux")]
+        "discrete rounds" => return crate::counts::counts_alone(),
+        #[cfg(target_os = "linux")]
         "long predictions" => return crate::watchdog::on_a_discrete_gpu::long_predictions(),
         #[cfg(target_os = "linux")]
         "many arrays" => return crate::watchdog::on_a_discrete_gpu::many_arrays(),
@@ -228,6 +230,8 @@ fn run(scenario: &str) -> Result<String> {
         "count shared links" => sums(&comm, 1 << 18, 1).and_then(|_| crate::shared_memory::count_links()),
         #[cfg(target_os = "linux")]
         "discrete calls" => crate::discrete::calls(&comm),
+        #[cfg(target_os = "linux")]
+        "discrete rounds together" => crate::counts::readbacks_together(&comm),
         #[cfg(target_os = "linux")]
         "discrete submissions" => crate::discrete::submissions(&comm),
         "trees" => trees(&comm),

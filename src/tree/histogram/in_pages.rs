@@ -5,7 +5,8 @@ use crate::{
     Result,
     gpu::{Commands, Span},
     tree::{
-        kernels::TileParams,
+        BinMatrix,
+        kernels::{Summing, TileParams},
         matrix::PageView,
         plan::{self, Plan, Purpose},
     },
@@ -20,12 +21,20 @@ pub(crate) struct PageBuilds<'a> {
     pub has_siblings: bool,
     pub rows: Span<'a>,
     pub codes: Span<'a>,
+    /// As in `Inputs`.
+    pub columns: (Span<'a>, u32),
     pub scale: Span<'a>,
     /// The nodes' histograms, and then the [spare ones](HistogramBuilder::spare_histograms), which are zero.
     pub output: Span<'a>,
 }
 
 impl HistogramBuilder {
+    /// A builder for [`add_page`](Self::add_page) alone. `is_narrow` says that the codes have 16 bits.
+    pub(crate) fn for_pages(matrix: &BinMatrix, is_narrow: bool) -> Result<Self> {
+        let lean = if is_narrow { Summing::Narrow } else { Summing::Lean };
+        Self::summing(matrix, if matrix.may_be_lean() { lean } else { Summing::Checked })
+    }
+
     pub(crate) fn tile_rows(&self) -> u32 {
         match &self.method {
             Method::Slices(_) => Slices::TILING.rows,
@@ -37,18 +46,25 @@ impl HistogramBuilder {
 
     pub(crate) fn spare_histograms(&self) -> u64 {
         let Method::Slices(slices) = &self.method else { return 0 };
-        slices.spans(self.matrix.gpu().tuning(), self.matrix.most_page_rows()) - 1
+        slices.spare_histograms(self.matrix.gpu().tuning(), self.matrix.most_page_rows())
+    }
+
+    /// Makes the scratch memory for so many nodes at once, so that all recordings share it.
+    pub(crate) fn reserve(&mut self, nodes: u64) -> Result<()> {
+        let Method::Slices(slices) = &mut self.method else { return Ok(()) };
+        slices.reserve_narrow(self.matrix.gpu(), nodes, self.matrix.most_page_rows()).map(drop)
     }
 
     /// Adds a page's rows to the output.
     pub(crate) fn add_page(&mut self, commands: &mut Commands<'_>, builds: &PageBuilds<'_>) -> Result<()> {
-        let &PageBuilds { page, work, has_siblings, rows, codes, scale, output } = builds;
+        let &PageBuilds { page, work, has_siblings, rows, codes, columns, scale, output } = builds;
         let nodes = (work.len / plan::WORK_BYTES) as u32 - 1;
         let (matrix, tile_rows) = (&self.matrix, self.tile_rows());
         let inputs = |plan| Inputs {
             matrix,
             pages: vec![(page, (codes, 0))],
             are_coded: true,
+            columns,
             scale,
             rows,
             plan,

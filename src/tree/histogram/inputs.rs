@@ -15,6 +15,8 @@ pub(super) struct Inputs<'a> {
     pub pages: Vec<(PageView<'a>, (Span<'a>, u32))>,
     /// The pairs are the codes of `shaders/shared/fixed_point.wgsl`.
     pub are_coded: bool,
+    /// The matrix's `cut_ptrs`, and where they are followed by a mask of the columns to sum, or 0.
+    pub columns: (Span<'a>, u32),
     pub scale: Span<'a>,
     pub rows: Span<'a>,
     pub plan: Plan<'a>,
@@ -31,7 +33,7 @@ impl<'a> Inputs<'a> {
                 bins,
                 row_ptrs,
                 ("rows", self.rows),
-                ("cut_ptrs", self.matrix.cut_ptrs_window()),
+                ("cut_ptrs", self.columns.0),
                 ("gradients", pairs),
                 ("scale", self.scale),
             ];

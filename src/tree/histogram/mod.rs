@@ -11,7 +11,7 @@ pub(crate) use self::{in_pages::PageBuilds, inputs::ENTRY_BYTES};
 use self::{inputs::Inputs, slices::Slices, windows::Windows};
 use super::{
     BinMatrix, Gradients, NodeRange, RowSet, Split,
-    kernels::{self, SubtractParams},
+    kernels::{self, SubtractParams, Summing},
     plan::{self, MAX_NODES, PlanScratch, Purpose},
 };
 use crate::{
@@ -64,10 +64,14 @@ impl HistogramBuilder {
     /// [`LimitExceeded`](crate::Error::LimitExceeded) if one node's histogram is past a binding: 8
     /// million bins under wgpu's default limits.
     pub fn new(matrix: &BinMatrix) -> Result<Self> {
+        Self::summing(matrix, Summing::Checked)
+    }
+
+    fn summing(matrix: &BinMatrix, how: Summing) -> Result<Self> {
         matrix.histogram_len()?;
-        let method = match Slices::new(matrix) {
+        let method = match Slices::new(matrix, how) {
             Some(slices) => Method::Slices(slices),
-            None => Method::Windows(Windows::new(matrix)?),
+            None => Method::Windows(Windows::new(matrix, how)?),
         };
         Ok(Self { matrix: matrix.clone(), work: PlanScratch::default(), method })
     }
@@ -225,7 +229,16 @@ impl HistogramBuilder {
                 .pages()
                 .map(|view| (view, gradients.window(view.0.first_row as usize, view.0.rows as usize)))
                 .collect();
-            let inputs = Inputs { matrix, pages, are_coded: false, scale, rows: ids, plan, output };
+            let inputs = Inputs {
+                matrix,
+                pages,
+                are_coded: false,
+                columns: (matrix.cut_ptrs_window(), 0),
+                scale,
+                rows: ids,
+                plan,
+                output,
+            };
             match &mut self.method {
                 Method::Slices(slices) => slices.record(commands, &inputs),
                 Method::Windows(windows) => {

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use super::inputs::{ENTRY_BYTES, Inputs};
 use crate::{
-    Result,
+    Gpu, Result,
     element::lcm,
     gpu::{Commands, Grid, Scratch, Span, Tuning},
     tree::{
         BinMatrix,
-        kernels::{self, MergeParams, SliceParams},
+        kernels::{self, MergeParams, SliceParams, Summing},
         plan::{MAX_TURNS, Tiling},
     },
 };
@@ -19,6 +19,9 @@ const WORKGROUP_SIZE: u32 = 8;
 
 const MAX_SCRATCH_BYTES: u64 = 96 << 20;
 
+/// As in `shaders/shared/terms.wgsl`.
+const NARROW_ROWS: u64 = 32_768;
+
 /// `merge_slices` loops over them.
 const MAX_SPANS: u64 = 4096;
 
@@ -27,6 +30,7 @@ const MAX_SPARSE_COLUMNS: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct Slices {
+    how: Summing,
     node_bytes: u64,
     /// The histograms and slices that the scratch memory holds.
     room: u64,
@@ -44,7 +48,7 @@ impl Slices {
     pub(super) const TILING: Tiling = Tiling { rows: 1, alignment: 1 };
 
     /// `None` unless this method suits the device and the matrix.
-    pub(super) fn new(matrix: &BinMatrix) -> Option<Self> {
+    pub(super) fn new(matrix: &BinMatrix, how: Summing) -> Option<Self> {
         let (gpu, geometry) = (matrix.gpu(), matrix.geometry());
         let (entries, quads) = (u64::from(geometry.bins()) + 1, geometry.columns.div_ceil(4).max(1) as u64);
         let room = gpu.max_binding_bytes().min(MAX_SCRATCH_BYTES) / (entries * ENTRY_BYTES);
@@ -53,8 +57,9 @@ impl Slices {
             false => (quads.div_ceil(gpu.tuning().slice_quads.into()), 1),
         };
         let too_wide = geometry.is_sparse() && geometry.columns > MAX_SPARSE_COLUMNS;
-        let pass_rows = MAX_TURNS / row_turns;
+        let pass_rows = if how == Summing::Narrow { NARROW_ROWS } else { MAX_TURNS / row_turns };
         (gpu.tuning().is_software() && room >= 4 && !too_wide).then(|| Self {
+            how,
             node_bytes: entries * ENTRY_BYTES,
             room,
             runs,
@@ -67,11 +72,27 @@ impl Slices {
     }
 
     /// Enough that all workgroups are full and one dispatch does, as far as the rows and the memory allow.
-    pub(super) fn spans(&self, tuning: &Tuning, rows: u64) -> u64 {
+    fn spans(&self, tuning: &Tuning, rows: u64) -> u64 {
         let threads = tuning.offers.cores * WORKGROUP_SIZE;
         let filling = lcm(threads as usize, self.runs as usize) as u64 / self.runs;
         let wanted = rows.div_ceil(self.pass_rows).next_multiple_of(filling);
         wanted.min(rows.div_ceil(self.least_span_rows)).min(self.room / 2).clamp(1, MAX_SPANS)
+    }
+
+    pub(super) fn spare_histograms(&self, tuning: &Tuning, rows: u64) -> u64 {
+        self.spans(tuning, rows) - 1
+    }
+
+    /// Narrow sums have histograms and slices of their own, which are zero between uses.
+    pub(super) fn reserve_narrow(
+        &mut self,
+        gpu: &Gpu,
+        nodes: u64,
+        rows: u64,
+    ) -> Result<Option<wgpu::Buffer>> {
+        let bytes = (nodes + self.spare_histograms(gpu.tuning(), rows)) * self.node_bytes / 2;
+        let reserve = || Ok(self.histograms.reserve(gpu, "the slices in bytes", bytes)?.buffer.clone());
+        (self.how == Summing::Narrow).then(reserve).transpose()
     }
 
     pub(super) fn record(&mut self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
@@ -103,11 +124,21 @@ impl Slices {
         let (gpu, tuning, geometry) = (commands.gpu, commands.gpu.tuning(), inputs.matrix.geometry());
         let rows = u64::from(inputs.plan.rows);
         let spans = self.spans(tuning, rows);
+        let narrow = self.reserve_narrow(gpu, nodes.end - nodes.start, rows)?;
+        let histograms = narrow.as_ref().map_or(histograms, Span::whole);
         let owners = self.owners.reserve(gpu, "the slices' owners in bytes", 4 * spans)?;
         let written = [("histograms", histograms), ("owners", owners)];
-        let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.run_quads);
+        let kernel = kernels::histogram_slices(tuning, inputs.matrix.storage(), self.how, self.run_quads);
         let thread_cells = rows.div_ceil(spans).min(self.pass_rows) * geometry.columns as u64;
         let grid = Grid::covering(spans * self.runs, WORKGROUP_SIZE, thread_cells / self.runs);
+        let entries = geometry.bins() + 1;
+        let merge = |commands: &mut Commands<'_>, is_needed: bool| {
+            let params =
+                MergeParams { nodes: (nodes.end - nodes.start) as u32, entries, spans: spans as u32 };
+            let bindings = [written[0], written[1], ("work", inputs.plan.work), ("output", inputs.output)];
+            let grid = Grid::covering(if is_needed { entries } else { 0 }, tuning.workgroup_size(), spans);
+            commands.dispatch(&kernels::merge_slices(tuning, narrow.is_some()), params, &bindings, grid)
+        };
         for (page, gradients_at, read) in inputs.pages() {
             for first_span_row in (0..rows.div_ceil(spans).max(1)).step_by(self.pass_rows as usize) {
                 let params = SliceParams {
@@ -123,13 +154,13 @@ impl Slices {
                     end_span_row: (first_span_row + self.pass_rows) as u32,
                     gradients_at,
                     are_coded: inputs.are_coded.into(),
+                    mask_at: inputs.columns.1,
                 };
                 commands.dispatch(&kernel, params, &[&read[..], &written].concat(), grid)?;
+                // Narrow sums would not hold the rows of another dispatch.
+                merge(commands, narrow.is_some())?;
             }
         }
-        let entries = geometry.bins() + 1;
-        let params = MergeParams { nodes: (nodes.end - nodes.start) as u32, entries, spans: spans as u32 };
-        let grid = Grid::covering(if spans > 1 { entries } else { 0 }, tuning.workgroup_size(), spans);
-        commands.dispatch(&kernels::merge_slices(tuning), params, &written, grid)
+        merge(commands, narrow.is_none() && spans > 1)
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     tree::{
         BinMatrix,
         bins::Geometry,
-        kernels::{self, WindowParams},
+        kernels::{self, Summing, WindowParams},
         plan::{MAX_TURNS, Tiling},
     },
 };
@@ -37,6 +37,7 @@ struct Group {
 
 #[derive(Debug)]
 pub(super) struct Windows {
+    how: Summing,
     groups: DeviceBuffer<Group>,
     /// What keeps a thread within `MAX_TURNS`.
     most_tile_rows: u32,
@@ -87,8 +88,9 @@ fn tile_rows(tuning: &Tuning, rows: u64, groups: usize) -> u32 {
 }
 
 impl Windows {
-    pub(super) fn new(matrix: &BinMatrix) -> Result<Self> {
-        let (gpu, groups) = (matrix.gpu(), groups(matrix.geometry(), matrix.gpu().tuning().window_bins));
+    pub(super) fn new(matrix: &BinMatrix, how: Summing) -> Result<Self> {
+        let gpu = matrix.gpu();
+        let groups = groups(matrix.geometry(), kernels::window_bins(gpu.tuning(), how));
         gpu.check_binding(
             "the size of a histogram's column groups in bytes",
             size_of_val(&groups[..]) as u64,
@@ -99,7 +101,7 @@ impl Windows {
         });
         let widest = groups.iter().map(|group| 4 * group.quads as usize).max().unwrap_or(0);
         let typical = matrix.geometry().entries.map_or(0, |entries| entries / matrix.rows().max(1));
-        Ok(Self { groups: gpu.upload(&groups)?, most_tile_rows, row_cost: widest.max(typical) as u64 })
+        Ok(Self { how, groups: gpu.upload(&groups)?, most_tile_rows, row_cost: widest.max(typical) as u64 })
     }
 
     pub(super) fn tiling(&self, tuning: &Tuning, rows: u64) -> Tiling {
@@ -110,12 +112,21 @@ impl Windows {
     pub(super) fn add(&self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
         let (histograms, histograms_at) = commands.gpu.window(inputs.output, 8);
         let own = [("histograms", histograms), ("groups", self.groups.span())];
-        let kernel = kernels::histogram_windows(commands.gpu.tuning(), inputs.matrix.storage());
+        let kernel = kernels::histogram_windows(commands.gpu.tuning(), inputs.matrix.storage(), self.how);
         let (plan, groups, bins) =
             (inputs.plan.tiles, self.groups.len() as u32, inputs.matrix.geometry().bins());
         let are_coded = inputs.are_coded.into();
         inputs.pages().try_for_each(|(page, gradients_at, read)| {
-            let params = WindowParams { page, plan, groups, bins, gradients_at, are_coded, histograms_at };
+            let params = WindowParams {
+                page,
+                plan,
+                groups,
+                bins,
+                gradients_at,
+                are_coded,
+                mask_at: inputs.columns.1,
+                histograms_at,
+            };
             commands.dispatch(
                 &kernel,
                 params,
