@@ -122,6 +122,7 @@ var<workgroup> has_node: atomic<u32>;
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+    let is_by_groups = params.stage == BY_GROUPS;
     let index = workgroup_index(id, grid);
     let node = atomicLoad(&draft.accepted) + index;
     if local == 0u {
@@ -140,7 +141,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         }
     }
     storageBarrier();
-    if params.stage == BY_GROUPS {
+    if is_by_groups {
         keep_interacting(local, node);
     } else {
         let by_level = subkey(subkey(tree_key(), DRAW_LEVEL_FEATURES), U64(atomicLoad(&draft.nodes[node].depth), 0u));

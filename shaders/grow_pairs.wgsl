@@ -48,7 +48,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     var faint = vec2(0u);
     for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, params.rows); row += WORKGROUP_SIZE) {
         let pair = gradients[params.gradients_at + row];
-        var own: vec2<u32>;
+        var own = vec2(0u);
         if params.is_narrow != 0u {
             let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
             own = vec2(encode_narrow(pair.x, units.x, draw & 0x7fffu), encode_narrow(pair.y, units.y, draw >> 17u));

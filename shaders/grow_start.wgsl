@@ -38,8 +38,9 @@ fn main() {
     let root_key = subkey(key, DRAW_ROOT);
     var bounds = vec2(0u);
     for (var i = 0u; i < 2u; i++) {
-        let bound = (max(atomicExchange(&draft.measured[i], 0u) >> 23u, 1u) + params.extra_exponent) << 23u;
+        let bound = (max(atomicLoad(&draft.measured[i]) >> 23u, 1u) + params.extra_exponent) << 23u;
         bounds = vec2(bounds.y, bound);
+        atomicStore(&draft.measured[i], 0u);
         atomicStore(&draft.scale[i], bound);
         atomicStore(&draft.faint[i], 0u);
         atomicStore(&draft.number[i], number[i]);

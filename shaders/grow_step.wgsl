@@ -145,6 +145,8 @@ fn choose(local: u32, field: Field, next: u32) -> vec2<u32> {
 fn main(@builtin(local_invocation_index) local: u32) {
     let is_growing = atomicLoad(&draft.status) == GROWING;
     let is_limited = params.most_splits != NONE;
+    let expands = params.most_parents != 0u;
+    let pages = params.places.pages;
     let len = atomicLoad(&draft.len);
     let accepted = select(len, atomicLoad(&draft.accepted), is_growing);
     var field = Field(len, accepted, select(0u, len - accepted + atomicLoad(&draft.open), is_growing), atomicLoad(&draft.open_turn));
@@ -180,8 +182,8 @@ fn main(@builtin(local_invocation_index) local: u32) {
     storageBarrier();
     workgroupBarrier();
     var builds = 0u;
-    if params.most_parents != 0u {
-        builds = expand(local, parents, len);
+    if expands {
+        builds = expand(local, parents, len, pages);
     }
 
     if (local == 0u) & is_growing {
@@ -193,6 +195,6 @@ fn main(@builtin(local_invocation_index) local: u32) {
         atomicStore(&draft.open, lens.y);
         atomicStore(&draft.open_turn, 1u - field.open_turn);
         atomicStore(&draft.builds, builds);
-        atomicAdd(&draft.steps, u32((lens.y != 0u) & (params.most_parents != 0u)));
+        atomicAdd(&draft.steps, u32((lens.y != 0u) & expands));
     }
 }

@@ -154,11 +154,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
     var position = work[node].begin + first - work[node].first_tile;
     var node_end = work[node].end;
-    var total = Cell();
+    var total = Cell(0);
     for (var at = first; at < end; at++) {
         if position == node_end {
             add_to_bin(histogram, total_bin, total);
-            total = Cell();
+            total = Cell(0);
             node = work[node].next;
             histogram = (node - params.first_node) * entries;
             position = work[node].begin;

@@ -97,7 +97,7 @@ fn add_rows(tile: Tile, group: Group, windowed: bool, local: u32) -> Term {
     let quad = column_quad(params.page, group.first_quad + local % group.quads);
     let rows_per_turn = WORKGROUP_SIZE / group.quads;
     let own_row = local / group.quads;
-    var total = Term();
+    var total = Term(0);
     for (var at = select(tile.count, own_row, own_row < rows_per_turn); at < tile.count; at += rows_per_turn) {
         let row_id = rows[tile.begin + at];
         if is_on_page(params.page, row_id) {
@@ -139,7 +139,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     workgroupBarrier();
 #if LEAN
     // Each way gets a loop of its own.
-    var total: Term;
+    var total = Term(0);
     if windowed {
         total = add_rows(tile, group, true, local);
     } else {

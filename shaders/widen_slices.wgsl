@@ -19,7 +19,7 @@ struct Params {
 
 fn take_sums(histogram: u32, entry: u32) -> StoredSums {
     let cell = histograms[histogram * params.entries + entry];
-    histograms[histogram * params.entries + entry] = Cell();
+    histograms[histogram * params.entries + entry] = Cell(0);
     return to_stored(widen(from_cell(cell)));
 }
 

@@ -80,6 +80,7 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
     list.add(grow::step());
     list.add(grow::subtract(tuning));
     list.add(tree::subtract(tuning));
+    list.add(tree::predict_full(tuning));
     list.add(tree::stable_count());
     list.add(tree::stable_sum());
     list.add(tree::stable_write(tuning));

@@ -117,7 +117,7 @@ fn plan_parent(place: u32, page: u32, first_tiles: vec2<u32>) -> vec2<u32> {
 
 // All threads must call it together. The kernels that follow are sized for `params.most_parents`, so their lists are padded.
 // Returns the number of builds.
-fn expand(local: u32, parents: u32, first: u32) -> u32 {
+fn expand(local: u32, parents: u32, first: u32, pages: u32) -> u32 {
     let run = own_run(local, parents);
     var own_builds = 0u;
     for (var place = run.x; place < run.y; place++) {
@@ -137,7 +137,7 @@ fn expand(local: u32, parents: u32, first: u32) -> u32 {
         orders.builds[index] = vec2(NONE);
     }
 
-    for (var page = 0u; page < params.places.pages; page++) {
+    for (var page = 0u; page < pages; page++) {
         var tiles = vec2(0u);
         for (var place = run.x; place < run.y; place++) {
             tiles += tiles_of(range_of(batch_node(place), page)) * vec2(1u, select(2u, 1u, has_slot(batch_node(place))));

@@ -6,7 +6,7 @@
 const NO_SLOT = 0xffffffffu;
 
 // With `params.has_slots`, which of the histograms each node has. One with NO_SLOT is passed over.
-@group(0) @binding(13) var<uniform> slots: array<vec4<u32>, 1024>;
+@group(0) @binding(12) var<uniform> slots: array<vec4<u32>, 1024>;
 
 // Where the histogram that this thread searches starts.
 var<private> first_entry: u32;

@@ -30,7 +30,7 @@ fn is_on_page(page: Page, row_id: u32) -> bool {
 // Zero for a bad pair.
 fn term_of(quantiser: Quantiser, row_id: u32, pair: vec2<u32>) -> Term {
 #if NARROW
-    return bitcast<Term>(bitcast<vec2<i32>>(pair) >> vec2(SHIFT_BITS));
+    return bitcast<Term>(vec2(bitcast<i32>(pair.x) >> SHIFT_BITS, bitcast<i32>(pair.y) >> SHIFT_BITS));
 #elif LEAN
     return decode_pair(pair);
 #else

@@ -23,7 +23,7 @@ macro_rules! files {
 pub const ENTRY_POINTS: &[File] = files! { "shaders/":
     bin check_columns fold_bytes fold_custom fold_vectors grow_features grow_margins grow_pairs grow_start
     grow_step grow_subtract histogram_slices histogram_windows leaves measure merge_slices metric objective partition_threads
-    partition_workgroup plan predict_bins predict_floats probe reset_rows sample_rows search search_categories
+    partition_workgroup plan predict_bins predict_floats predict_full probe reset_rows sample_rows search search_categories
     search_parts search_presum softmax stable_count stamp stable_decide stable_sum stable_write subtract widen_slices write_bytes
 };
 

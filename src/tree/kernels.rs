@@ -22,6 +22,7 @@ params! {
     struct CheckParams { floats: FloatParams }
     struct BinParams { floats: FloatParams, bins_at: u32, len: u32, first_step: u32 }
     struct PredictFloatsParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
+    struct PredictFullParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32, depth: u32 }
     struct PredictBinsParams { page: PageParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
     struct ResetParams { rows: u32 }
     struct MeasureParams { first_row: u32, rows: u32, gradients_at: u32, rows_low: u32, rows_high: u32 }
@@ -121,6 +122,10 @@ pub(crate) fn predict_floats(
     categories: bool,
 ) -> Kernel<PredictFloatsParams> {
     walking(Kernel::new("predict_floats").flag("FROM_CSR", from_csr), tuning, categories)
+}
+
+pub(crate) fn predict_full(tuning: &Tuning) -> Kernel<PredictFullParams> {
+    walking(Kernel::new("predict_full"), tuning, false)
 }
 
 pub(crate) fn predict_bins(tuning: &Tuning, storage: Storage, categories: bool) -> Kernel<PredictBinsParams> {

@@ -30,6 +30,7 @@ mod bins;
 pub(crate) mod cuts;
 pub(crate) mod floats;
 pub(crate) mod forest;
+mod full;
 pub(crate) mod gradients;
 pub(crate) mod histogram;
 pub(crate) mod kernels;

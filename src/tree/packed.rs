@@ -30,7 +30,7 @@ pub(super) enum Keys<'a> {
 /// What a walk of one tree costs at most.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cost {
-    depth: u32,
+    pub depth: u32,
     set_turns: u32,
 }
 

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use super::{
     BinMatrix, Condition, Cuts, DeviceRows, Floats, Forest, Tree,
     floats::check_features,
+    full::FullTrees,
     matrix::Unbinned,
     packed::{Cost, Keys, Packed, PackedNode},
     walk::{Given, Rows, Trees},
@@ -62,6 +63,7 @@ struct Group {
     nodes: DeviceBuffer<PackedNode>,
     sets: DeviceBuffer<u32>,
     costs: Vec<Cost>,
+    full: Option<FullTrees>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -98,9 +100,14 @@ fn upload(gpu: &Gpu, forest: &Forest, keys: Keys<'_>) -> Result<Vec<Group>> {
         }
     }
     let group = |(class, trees): (usize, Vec<(usize, &Tree)>)| {
-        let Packed { nodes, sets, costs } = Packed::new(&trees, keys)?;
+        let Packed { nodes, sets, mut costs } = Packed::new(&trees, keys)?;
+        let depth = costs.iter().map(|cost| cost.depth).max().unwrap_or(0);
+        let full = if matches!(keys, Keys::Floats) { FullTrees::new(gpu, &trees, depth)? } else { None };
+        if full.is_some() {
+            costs.iter_mut().for_each(|cost| cost.depth = depth);
+        }
         let trees = trees.iter().map(|&(number, _)| number).collect();
-        Ok(Group { class, trees, nodes: gpu.upload(&nodes)?, sets: gpu.upload(&sets)?, costs })
+        Ok(Group { class, trees, nodes: gpu.upload(&nodes)?, sets: gpu.upload(&sets)?, costs, full })
     };
     runs.into_iter().map(group).collect()
 }
@@ -241,7 +248,12 @@ impl Predictor {
                 Given::Bins(matrix) => Rows::Bins(matrix),
             };
             groups.iter().try_for_each(|group| {
-                let trees = Trees { nodes: group.nodes.span(), sets: group.sets.span(), costs: &group.costs };
+                let trees = Trees {
+                    nodes: group.nodes.span(),
+                    sets: group.sets.span(),
+                    costs: &group.costs,
+                    full: group.full.as_ref(),
+                };
                 match output {
                     Output::Margins if !runs.contains(&group.class) => Ok(()),
                     Output::Margins => rows.add(commands, &trees, run(group.class)),

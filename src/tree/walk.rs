@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::{
     BinMatrix, DeviceFloats, Tree,
     floats::BoundFloats,
-    kernels::{self, PredictBinsParams, PredictFloatsParams},
+    full::FullTrees,
+    kernels::{self, PredictBinsParams, PredictFloatsParams, PredictFullParams},
     packed::{Cost, Keys, Packed},
     plan::MAX_TURNS,
 };
@@ -49,6 +50,8 @@ pub(super) struct Trees<'a> {
     pub nodes: Span<'a>,
     pub sets: Span<'a>,
     pub costs: &'a [Cost],
+    /// The same trees, if they have that form too.
+    pub full: Option<&'a FullTrees>,
 }
 
 impl Rows<'_> {
@@ -99,6 +102,27 @@ impl Rows<'_> {
         match self {
             Self::Floats(floats) => {
                 let (results, results_at) = gpu.window(results, 4);
+                if let Some(full) = trees.full.filter(|_| !leaves && !floats.is_csr()) {
+                    let params = PredictFullParams {
+                        floats: floats.params,
+                        first_tree,
+                        end_tree,
+                        results_at,
+                        depth: full.depth,
+                    };
+                    let own = [
+                        ("splits", full.splits.span()),
+                        ("leaves", full.leaves.span()),
+                        ("results", results),
+                    ];
+                    let bindings = [&shared[..], &floats.bindings(), &own].concat();
+                    return commands.dispatch(
+                        &kernels::predict_full(tuning),
+                        params,
+                        &bindings,
+                        grid(floats.params.rows),
+                    );
+                }
                 commands.dispatch(
                     &kernels::predict_floats(tuning, floats.is_csr(), categories),
                     PredictFloatsParams {
@@ -140,6 +164,12 @@ pub(crate) fn record_leaves(
         let tables = [commands.table(bytes[0])?, commands.table(bytes[1])?];
         let [nodes, sets] =
             [0, 1].map(|index| Span::whole(&tables[index]).part(0, bytes[index].len() as u64));
-        Rows::Bins(matrix).walk(commands, &Trees { nodes, sets, costs: &packed.costs }, 0..1, true, results)
+        Rows::Bins(matrix).walk(
+            commands,
+            &Trees { nodes, sets, costs: &packed.costs, full: None },
+            0..1,
+            true,
+            results,
+        )
     })
 }
