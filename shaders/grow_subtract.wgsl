@@ -10,6 +10,7 @@ struct Params {
     builds: u32,
     blocks: u32,
     entries: u32,
+    built_at: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -25,7 +26,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         return;
     }
     let slots = builds[build];
-    let starts = vec3(slots, build) * params.entries;
+    let starts = vec3(slots, build) * params.entries + vec3(0u, 0u, params.built_at);
     let first = workgroup_index(id, grid) % params.blocks * WORKGROUP_SIZE * ITEMS + local;
     for (var entry = first; entry < min(first + WORKGROUP_SIZE * ITEMS, params.entries); entry += WORKGROUP_SIZE) {
         let sums = built[starts.z + entry];

@@ -27,6 +27,8 @@ struct Params {
     are_coded: u32,
     // Where `cut_ptrs` has a bit for each column to sum. It is 0 for all.
     mask_at: u32,
+    // With COUNTS, how far after its sums an entry's number of rows is.
+    counts_at: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -50,11 +52,20 @@ struct Params {
 fn store_if_present(histogram: u32, bin: u32, sums: Cell) {
     if bin != NO_BIN {
         histograms[histogram + bin] = sums;
+#if COUNTS
+        histograms[params.counts_at + histogram + bin].x += 1;
+#endif
     }
 }
 
-fn add_to_bin(histogram: u32, bin: u32, sums: Cell) {
-    store_if_present(histogram, bin, cell_add(histograms[histogram + bin], sums));
+fn add_to_total(histogram: u32, leads: bool, sums: Cell, rows: u32) {
+    let at = histogram + params.bins;
+    if leads {
+        histograms[at] = cell_add(histograms[at], sums);
+#if COUNTS
+        histograms[params.counts_at + at] = cell_add(histograms[params.counts_at + at], to_cell(Term(rows, 0u, 0u, 0u)));
+#endif
+    }
 }
 
 // The four bins differ, so all are loaded first, and their cache misses overlap.
@@ -142,7 +153,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
 
     let entries = params.bins + 1u;
-    let total_bin = select(NO_BIN, params.bins, leads);
     let run = load_run(thread % params.runs);
     var node = find_node(params.plan, first);
     var histogram = (node - params.first_node) * entries;
@@ -155,10 +165,12 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     var position = work[node].begin + first - work[node].first_tile;
     var node_end = work[node].end;
     var total = Cell(0);
+    var total_rows = 0u;
     for (var at = first; at < end; at++) {
         if position == node_end {
-            add_to_bin(histogram, total_bin, total);
+            add_to_total(histogram, leads, total, total_rows);
             total = Cell(0);
+            total_rows = 0u;
             node = work[node].next;
             histogram = (node - params.first_node) * entries;
             position = work[node].begin;
@@ -170,9 +182,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
             let row = row_id - params.page.first_row;
             let sums = to_cell(term_of(quantiser, row_id, gradients[params.gradients_at + row]));
             total = cell_add(total, sums);
+            total_rows++;
             add_row(histogram, row, run, sums);
         }
     }
-    add_to_bin(histogram, total_bin, total);
+    add_to_total(histogram, leads, total, total_rows);
     report_fault();
 }

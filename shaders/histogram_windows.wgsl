@@ -15,6 +15,8 @@ struct Params {
     are_coded: u32,
     // Where `cut_ptrs` has a bit for each column to sum. It is 0 for all.
     mask_at: u32,
+    // With COUNTS, how far after its sums an entry's number of rows is.
+    counts_at: u32,
     // In 64-bit values.
     histograms_at: u32,
 }
@@ -69,24 +71,27 @@ fn add_to_value(index: u32, value: U64) {
 }
 #endif
 
-fn add_to_histogram(node: u32, bin: u32, sums: Sums) {
+fn add_to_histogram(node: u32, bin: u32, sums: Sums, rows: u32) {
     let index = params.histograms_at + 2u * (node * (params.bins + 1u) + bin);
     add_to_value(index, sums.xy);
     add_to_value(index + 1u, sums.zw);
+#if COUNTS
+    add_to_value(index + 2u * params.counts_at, U64(rows, 0u));
+#endif
 }
 
 // `entries` count from the group's first bin.
 fn add_quad(node: u32, group: Group, windowed: bool, entries: vec4<u32>, sums: Term) {
     let own = entries < vec4(group.bins);
     if windowed {
-        if own.x { add_to_slot(slot_of(entries.x), sums); }
-        if own.y { add_to_slot(slot_of(entries.y), sums); }
-        if own.z { add_to_slot(slot_of(entries.z), sums); }
-        if own.w { add_to_slot(slot_of(entries.w), sums); }
+        if own.x { add_row(slot_of(entries.x), sums); }
+        if own.y { add_row(slot_of(entries.y), sums); }
+        if own.z { add_row(slot_of(entries.z), sums); }
+        if own.w { add_row(slot_of(entries.w), sums); }
     } else {
         // Written out four times, this takes FXC ten times as long to compile.
         for (var rest = dot(vec4<u32>(own), vec4(1u, 2u, 4u, 8u)); rest != 0u; rest &= rest - 1u) {
-            add_to_histogram(node, group.first_bin + entries[firstTrailingBit(rest)], widen(sums));
+            add_to_histogram(node, group.first_bin + entries[firstTrailingBit(rest)], widen(sums), 1u);
         }
     }
 }
@@ -135,6 +140,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let slots = select(0u, divide_up(group.bins, SLOT_BLOCK) * SLOT_BLOCK, windowed);
     for (var slot = local; slot < slots; slot += WORKGROUP_SIZE) {
         clear_slot(slot);
+        clear_rows(slot);
     }
     workgroupBarrier();
 #if LEAN
@@ -152,7 +158,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     workgroupBarrier();
     // Slots past the last bin hold zero, which is not added anywhere.
     for (var slot = local; slot < slots; slot += WORKGROUP_SIZE) {
-        add_to_histogram(tile.node, group.first_bin + slot_of(slot), read_slot(slot));
+        add_to_histogram(tile.node, group.first_bin + slot_of(slot), read_slot(slot), slot_rows(slot));
     }
 
     // The first group also sums the node's total, in the slot that thread 0 has just read.
@@ -168,6 +174,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
     workgroupBarrier();
     if local == 0u {
-        add_to_histogram(tile.node, params.bins, read_slot(0u));
+        add_to_histogram(tile.node, params.bins, read_slot(0u), tile.count);
     }
 }

@@ -8,6 +8,8 @@ struct Params {
     nodes: u32,
     entries: u32,
     spans: u32,
+    // Where the histograms start.
+    first_entry: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -25,12 +27,12 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     for (var span = 1u; span < params.spans; span++) {
         let owner = owners[span];
         if owner != 0u {
-            let own = (params.nodes + span - 1u) * params.entries + entry;
+            let own = (params.nodes + span - 1u) * params.entries + params.first_entry + entry;
             sums = stored_add(sums, histograms[own]);
             histograms[own] = StoredSums();
             // A node's slices are neighbours.
             if span + 1u == params.spans || owners[span + 1u] != owner {
-                let place = (owner - 1u) * params.entries + entry;
+                let place = (owner - 1u) * params.entries + params.first_entry + entry;
                 histograms[place] = stored_add(histograms[place], sums);
                 sums = StoredSums();
             }

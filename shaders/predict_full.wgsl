@@ -1,7 +1,7 @@
 // Adds full trees to the margins of dense rows of floats. A thread takes a row.
 //
-// All trees have the same depth, and node i has the children 2i and 2i + 1. So a walk loads no links, never branches, and takes its
-// first three splits from loads that all threads share.
+// All trees have the same depth, and node i has the children 2i and 2i + 1. So a walk loads no links and never branches,
+// and a thread can walk four trees at once. That hides the time that each load takes.
 
 #import f32, faults, floats, grid
 #needs WORKGROUP_SIZE
@@ -23,7 +23,7 @@ struct Params {
 @group(0) @binding(4) var<storage, read> leaves: array<u32>;
 @group(0) @binding(5) var<storage, read_write> results: array<u32>;
 
-// A split is the key under which values go left; and twice the feature, plus 1 if missing values go left.
+// A split is the `f32_key` under which values go left; and twice the feature, plus 1 if missing values go left.
 #if WIDE_LOADS
 #import u64_native
 
@@ -41,40 +41,47 @@ fn split_at(index: u32) -> vec2<u32> {
 #endif
 
 fn goes_right(row: u32, split: vec2<u32>) -> bool {
-    let key = value_key(value_of(params.floats, row, split.y / 2u));
-    return select(key >= split.x, split.y % 2u == 0u, key == NO_KEY);
+    let value = value_of(params.floats, row, split.y >> 1u);
+    return select(f32_key(value) >= split.x, (split.y & 1u) == 0u, (value & ~F32_SIGN) > F32_INFINITY);
 }
 
-fn child(row: u32, first: u32, node: u32) -> u32 {
-    return 2u * node + u32(goes_right(row, split_at(first + node)));
+// `firsts` are where the trees' splits start.
+fn children(row: u32, firsts: vec4<u32>, nodes: vec4<u32>) -> vec4<u32> {
+    let at = firsts + nodes;
+    let own = array(split_at(at.x), split_at(at.y), split_at(at.z), split_at(at.w));
+    return 2u * nodes + vec4<u32>(vec4(goes_right(row, own[0]), goes_right(row, own[1]), goes_right(row, own[2]), goes_right(row, own[3])));
 }
 
-fn leaf_value(row: u32, tree: u32) -> u32 {
-    let first = tree << params.depth;
-    let top = goes_right(row, split_at(first + 1u));
-    let second = goes_right(row, select(split_at(first + 2u), split_at(first + 3u), top));
-    let on_left = select(split_at(first + 4u), split_at(first + 5u), second);
-    let third = goes_right(row, select(on_left, select(split_at(first + 6u), split_at(first + 7u), second), top));
-    var node = 8u + 4u * u32(top) + 2u * u32(second) + u32(third);
-    for (var level = 3u; level < params.depth; level++) {
-        node = child(row, first, node);
+// The usual depths are written out, since a turn of a loop costs lavapipe a sixth of a level.
+fn leaf_values(row: u32, trees: vec4<u32>, depth: u32) -> vec4<u32> {
+    let firsts = trees * (1u << depth);
+    var nodes = children(row, firsts, children(row, firsts, children(row, firsts, vec4(1u))));
+    if depth > 3u { nodes = children(row, firsts, nodes); }
+    if depth > 4u { nodes = children(row, firsts, nodes); }
+    if depth > 5u { nodes = children(row, firsts, nodes); }
+    for (var level = 6u; level < depth; level++) {
+        nodes = children(row, firsts, nodes);
     }
-    return leaves[first + node - (1u << params.depth)];
+    let at = firsts + nodes - (1u << depth);
+    return vec4(leaves[at.x], leaves[at.y], leaves[at.z], leaves[at.w]);
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>, @builtin(local_invocation_index) local: u32) {
     let row = workgroup_index(id, grid) * WORKGROUP_SIZE + local;
-    let own = min(row, params.floats.rows - 1u);
-    let start = results[params.results_at + own];
+    if row >= params.floats.rows {
+        return;
+    }
+    let start = results[params.results_at + row];
     var result = start;
-    for (var tree = params.first_tree; tree < params.end_tree; tree++) {
-        // In software, so that every driver gives the same bits.
-        result = f32_add(result, leaf_value(own, tree));
+    for (var tree = params.first_tree; tree < params.end_tree; tree += 4u) {
+        let trees = tree + vec4(0u, 1u, 2u, 3u);
+        let found = leaf_values(row, min(trees, vec4(params.end_tree - 1u)), params.depth);
+        // In software, so that every driver gives the same bits. Adding -0 changes nothing.
+        let terms = select(vec4(F32_SIGN), found, trees < vec4(params.end_tree));
+        result = f32_add(f32_add(f32_add(f32_add(result, terms.x), terms.y), terms.z), terms.w);
     }
-    if row == own {
-        note_fault(f32_is_finite(start) & !f32_is_finite(result), FAULT_MARGIN, vec4(params.floats.first_row + row));
-        results[params.results_at + row] = result;
-        report_fault();
-    }
+    note_fault(f32_is_finite(start) & !f32_is_finite(result), FAULT_MARGIN, vec4(params.floats.first_row + row));
+    results[params.results_at + row] = result;
+    report_fault();
 }

@@ -8,6 +8,8 @@ struct Params {
     nodes: u32,
     entries: u32,
     spans: u32,
+    // Only `merge_slices` uses it.
+    first_entry: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;

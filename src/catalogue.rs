@@ -110,11 +110,12 @@ pub(crate) fn entries(tuning: &Tuning) -> Vec<Entry> {
             list.add(tree::atomic_partition(tuning, storage, flag));
             list.add(tree::stable_decide(tuning, storage, flag));
             let may_be_lean = storage.layout == Layout::Dense && storage.packed.is_some();
-            for &how in &[Summing::Checked, Summing::Lean, Summing::Narrow][..if may_be_lean { 3 } else { 1 }]
-            {
+            let kinds =
+                [(false, false, flag), (may_be_lean, may_be_lean && flag, false), (may_be_lean, false, flag)];
+            for how in kinds.map(|(is_lean, is_narrow, counts)| Summing { is_lean, is_narrow, counts }) {
                 list.add(tree::histogram_windows(tuning, storage, how));
                 if tuning.is_software() {
-                    list.add(tree::histogram_slices(tuning, storage, how, tuning.slice_quads));
+                    list.add(tree::histogram_slices(tuning, storage, how, tree::slice_quads(tuning, how)));
                     list.add(tree::merge_slices(tuning, flag));
                 }
             }

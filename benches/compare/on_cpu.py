@@ -101,6 +101,7 @@ def tree_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict[str, 
         for label, driver in drivers.items():
             trees.kernels(times, label, driver)
         trees.rounds(times, drivers[new])
+        trees.fits(times, drivers[new])
         trees.forests(times, drivers[new])
     setting = f"{machine(rounds)} XGBoost {version('xgboost-cpu')} on the same cores, with {new}."
     parts = [setting, targets(times, trees.goals()), trees.traffic(times, drivers[new])]

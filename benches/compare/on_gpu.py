@@ -33,6 +33,7 @@ FOREST_WORK = {
     "prediction_us": "Prediction, {rows:,} rows, 100 trees of depth 6",
     "best_first_us": "Best-first tree of 255 leaves, at most 200,000 of those rows",
 }
+FIT_ROWS, FIT_ROUNDS = [100_000, 1_000_000, 10_000_000], 100
 ELEMENTS = ["i64", "f32"]
 
 
@@ -94,6 +95,8 @@ class Survey:
                 figure(xgboost_round(case, device)) if find_spec("xgboost") else "not installed"
             )
             rows.append([f"A round on `{case.stem}`", figure(ours), theirs])
+        for count in (size * self.unit // MIB for size in FIT_ROWS):
+            rows += self._fits(count, device)
         (times,) = run([boost.with_name("forest_times"), self.unit])
         script = [sys.executable, "benches/peers/xgboost_forest.py", self.unit, device]
         peer = run(script)[0] if find_spec("xgboost") else {}
@@ -126,6 +129,18 @@ class Survey:
             for work, key in works.items()
         ]
         return f"```text\n{' '.join(tune)}\n```\n\n{targets(self.times, goals)}"
+
+    def _fits(self, count: int, device: str) -> list[list[str]]:
+        program, rows = self.binary.parent / "examples" / "fit_times", []
+        script = [sys.executable, "benches/peers/xgboost_fit.py", count, FIT_ROUNDS, device]
+        peer = run(script)[0] if find_spec("xgboost") else {}
+        works = {"round_us": "A round of depth 6", "fit_us": f"{FIT_ROUNDS} rounds from floats"}
+        for bits in (64, 16):
+            (ours,) = run([program, count, FIT_ROUNDS, bits])
+            for key, work in works.items():
+                theirs = figure(peer[key]) if peer else "not installed"
+                rows.append([f"{work}, {count:,} rows, {bits} bits", figure(ours[key]), theirs])
+        return rows
 
     def _tune(self, setting: sweeps.Setting, is_software: bool) -> list[str]:
         if "," not in setting.allowed:

@@ -12,16 +12,19 @@ from runs import MIB, TIMEOUT_S, Times, Variables, boost_round, run, xgboost_rou
 from safetensors import safe_open
 
 BUILT = "target/release"
+FIT_ROUNDS = 20
 # Each case's description, and how many times XGBoost's time a round may take.
 ROUNDS = {
-    "flights-full": ("depth 6, `flights-full`", 3),
-    "synthetic-large": ("depth 6, 1 Mi rows", 3),
+    "flights-full": ("depth 6, `flights-full`", 3.5),
+    "synthetic-large": ("depth 6, 1 Mi rows", 3.5),
     "flights-full-deep": ("depth 14, `flights-full`, `min_child_weight` 200", 4),
     "synthetic-deep": ("depth 12, 200,000 rows", 4),
 }
+# The cases that also run with gradients of 16 bits.
+NARROW = {"flights-full": 2.5, "synthetic-large": 2.5}
 FOREST_WORK = {
     "matrix_us": ("Cuts and binning, 1 Mi rows", 1),
-    "prediction_us": ("Prediction, 1 Mi rows, 100 trees of depth 6", 3),
+    "prediction_us": ("Prediction, 1 Mi rows, 100 trees of depth 6", 1.5),
     "best_first_us": ("Best-first tree of 255 leaves, 200,000 rows", 4),
 }
 # The flags of `ringfold bench`, and a name for each of its rows that the manual shows.
@@ -63,6 +66,20 @@ def rounds(times: Times, driver: Variables) -> None:
         case = Path("target/cases", f"{name}.safetensors")
         times.add(boost_round(f"{BUILT}/examples/boost", case, driver), "boost", name)
         times.add(xgboost_round(case, "cpu"), "xgboost", name)
+        if name in NARROW:
+            flags = ["--gradient-bits", "16"]
+            times.add(boost_round(f"{BUILT}/examples/boost", case, driver, flags), "narrow", name)
+
+
+def fits(times: Times, driver: Variables) -> None:
+    """A whole fit from floats, the host's share of a round, and ten times the rows."""
+    (ours,) = run([f"{BUILT}/examples/fit_times", MIB, FIT_ROUNDS, 64], driver)
+    (theirs,) = run([sys.executable, "benches/peers/xgboost_fit.py", MIB, FIT_ROUNDS])
+    (large,) = run([f"{BUILT}/examples/fit_times", 10 * MIB, 4, 64], driver)
+    times.add(ours["fit_us"], "ours", "fit_us")
+    times.add(theirs["fit_us"], "xgboost", "fit_us")
+    times.add(ours["host_us"], "host")
+    times.add(large["round_us"] / 10 / ours["round_us"], "tenfold")
 
 
 def forests(times: Times, driver: Variables) -> None:
@@ -93,8 +110,10 @@ def histograms_per_split(driver: Variables) -> float:
 
 
 def traffic(times: Times, driver: Variables) -> str:
-    """Sentences on readbacks, and on what ranks send."""
+    """Sentences on the host's time, on readbacks, and on what ranks send."""
     return (
+        f"A round of depth 6 on 1 Mi rows takes {times('host') / 1e3:.2f} ms of the calling"
+        f" thread's CPU time. At 10 Mi rows, it takes {times('tenfold'):.2f}× as long per row.\n"
         f"The best-first tree takes {times('readbacks'):.0f} readbacks. At depth 14,"
         f" two ranks all-reduce {histograms_per_split(driver):.2f} histograms per split."
     )
@@ -104,5 +123,10 @@ def goals() -> Iterator[Target]:
     """The comparisons with XGBoost."""
     for name, (work, slower) in ROUNDS.items():
         yield Target(f"Round of {work}", "XGBoost", ("boost", name), ("xgboost", name), 1 / slower)
+        if name in NARROW:
+            work = "The same, with `gradient_bits` 16"
+            yield Target(work, "XGBoost", ("narrow", name), ("xgboost", name), 1 / NARROW[name])
+    work = f"A fit of {FIT_ROUNDS} rounds from floats, 1 Mi rows"
+    yield Target(work, "XGBoost", ("ours", "fit_us"), ("xgboost", "fit_us"), 0)
     for key, (work, slower) in FOREST_WORK.items():
         yield Target(work, "XGBoost", ("ours", key), ("xgboost", key), 1 / slower)

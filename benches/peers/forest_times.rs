@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use ringfold::{
     Error, Gpu, Result,
-    grow::{Alone, GrowOptions, GrowPolicy, Grower},
+    grow::{Alone, GrowOptions, GrowPolicy, Grower, Labels, Objective},
     oracle::{
         count_wrong,
         table::{Column, Order, Table},
@@ -51,16 +51,10 @@ fn train(
     )?;
     let (mut forest, mut costs) = (Forest::new(FEATURES, &[0.0])?, Vec::new());
     let (mut pairs, mut margins) = (gpu.zeros(labels.len())?, gpu.zeros::<f32>(labels.len())?);
+    let mut labels = Labels::new(gpu, Objective::SquaredError, &labels, None)?;
     for _ in 0..trees {
         let (started, before) = (Instant::now(), gpu.stats().readbacks);
-        pairs.write(
-            &margins
-                .to_vec()?
-                .iter()
-                .zip(&labels)
-                .map(|(margin, label)| [margin - label, 1.0])
-                .collect::<Vec<_>>(),
-        )?;
+        gpu.submit(|encoder| labels.record_pairs(encoder, &margins, &mut pairs))?;
         forest.push(grower.grow(&pairs, &mut margins)?, 0)?;
         costs.push((started.elapsed().as_micros(), gpu.stats().readbacks - before));
     }

@@ -72,3 +72,19 @@ fn clear_slot(slot: u32) {
     atomicStore(&window[3][slot], 0u);
 }
 #endif
+
+#if COUNTS
+var<workgroup> window_rows: array<atomic<u32>, WINDOW_BINS>;
+
+fn add_row(slot: u32, sums: Term) {
+    add_to_slot(slot, sums);
+    atomicAdd(&window_rows[slot], 1u);
+}
+
+fn slot_rows(slot: u32) -> u32 { return atomicLoad(&window_rows[slot]); }
+fn clear_rows(slot: u32) { atomicStore(&window_rows[slot], 0u); }
+#else
+fn add_row(slot: u32, sums: Term) { add_to_slot(slot, sums); }
+fn slot_rows(slot: u32) -> u32 { return 0u; }
+fn clear_rows(slot: u32) {}
+#endif

@@ -165,7 +165,7 @@ impl<R: Ranks> Grower<R> {
     /// So with that limit, [`grow`](Self::grow) is usually faster.
     ///
     /// # Errors
-    /// [`LimitExceeded`](crate::Error::LimitExceeded) if a tree could need over 65,535 nodes above its last level,
+    /// [`LimitExceeded`](crate::Error::LimitExceeded) if a tree could need over 65,536 leaves,
     /// or over 1,024 steps; and see [the kernels](crate::tree#errors).
     pub fn record<'a>(
         &mut self,

@@ -38,7 +38,7 @@ params! {
         capacity: u32, most_nodes: u32, partition_tile_rows: u32, tile_rows: u32,
         open_at: u32, heap_at: u32, batch_at: u32, found_sets_at: u32,
     }
-    struct SubtractParams { builds: u32, blocks: u32, entries: u32 }
+    struct SubtractParams { builds: u32, blocks: u32, entries: u32, built_at: u32 }
     struct MarginsParams {
         places: Places, page: PageParams, page_index: u32, by_ranges: u32, max_depth: u32, items: u32, margins_at: u32,
     }

@@ -49,9 +49,9 @@ pub struct GrowOptions {
     /// Sets the device memory that histograms may take, though there are always at least four of them. With less,
     /// a tree takes longer, and is the same. Ranks use the least of their settings. The default is 256 MiB.
     pub(super) histogram_bytes: u64,
-    /// Sets the width of the whole numbers that gradients and hessians become: 64, the default, or 16. With 16, each
-    /// is rounded up or down at random, to a unit of about 1/30,000 of the greatest. Histograms are then faster, and their
-    /// sums are still exact, but the trees are no longer XGBoost's.
+    /// Sets the width of the whole numbers that gradients and hessians become: 64, the default, or 16. With 16, the
+    /// unit is 1/65,536 of the power of two above the greatest. Histograms of dense rows are then faster, and their sums
+    /// are still exact, but splits that are nearly tied may go another way than XGBoost's.
     pub(super) gradient_bits: u32,
 }
 

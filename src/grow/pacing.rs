@@ -22,7 +22,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// `work` comes first. With the job's `sums` of magnitudes, the units follow from those.
+    /// With the job's `sums` of magnitudes, the units follow from those.
     pub(super) fn grow(
         &mut self,
         script: &mut Script,
@@ -132,9 +132,8 @@ fn share_histograms(
     is_root: bool,
 ) -> Result<Header> {
     let workspace = &script.stepper.workspace;
-    let node_bytes = ENTRY_BYTES * script.stepper.entries();
-    let built =
-        |count: u64| workspace.planes.iter().map(move |plane| plane.built.span().part(0, count * node_bytes));
+    let node_bytes = ENTRY_BYTES * script.stepper.kernels.builder.entries();
+    let built = |count: u64| workspace.planes().map(move |plane| plane.part(0, count * node_bytes));
     let spans: Vec<_> = [workspace.draft_spans(0)[0]].into_iter().chain(built(most)).collect();
     let is_possible = |bytes: Vec<u8>| {
         if u64::from(Header::read(&bytes).builds) <= most { Ok(bytes) } else { Err(IMPOSSIBLE) }
@@ -148,14 +147,14 @@ fn share_histograms(
     let (builds, planes) =
         (u64::from(header.builds), bytes[HEADER_BYTES as usize..].chunks((most * node_bytes) as usize));
     let plane_bytes = (builds * node_bytes) as usize;
-    let mut sums = vec![0i64; workspace.planes.len() * plane_bytes / 8];
+    let mut sums = vec![0i64; workspace.pools.len() * plane_bytes / 8];
     for (own, plane) in bytemuck::cast_slice_mut::<_, u8>(&mut sums).chunks_mut(plane_bytes).zip(planes) {
         own.copy_from_slice(&plane[..plane_bytes]);
     }
     sums.extend(header.faint.iter().filter(|_| is_root).map(|&count| i64::from(count)));
     peers.all_reduce(&mut sums, ReduceOp::Sum)?;
 
-    let (histograms, faint) = sums.split_at(workspace.planes.len() * plane_bytes / 8);
+    let (histograms, faint) = sums.split_at(workspace.pools.len() * plane_bytes / 8);
     let faint: Vec<_> = faint.iter().map(|&count| u32::try_from(count).unwrap_or(u32::MAX)).collect();
     let faint =
         (faint.iter().any(|&count| count > 0)).then(|| (workspace.faint(), bytemuck::cast_slice(&faint)));

@@ -14,9 +14,9 @@ use crate::{
     Result,
     gpu::{Commands, Grid, Span},
     tree::{
-        BinMatrix, HistogramBuilder, SplitSearch,
+        BinMatrix, SplitSearch,
         gradients::row_words,
-        histogram::PageBuilds,
+        histogram::{ENTRY_BYTES, PageBuilds, PageHistograms},
         kernels::stream_block,
         matrix::PAIR_BYTES,
         partition::{atomic_tile_rows, partition_page},
@@ -58,7 +58,7 @@ pub(super) struct Start {
 pub(super) struct Kernels {
     pub matrix: BinMatrix,
     pub options: GrowOptions,
-    builder: HistogramBuilder,
+    pub builder: PageHistograms,
     search: SplitSearch,
     features: Features,
 }
@@ -66,7 +66,7 @@ pub(super) struct Kernels {
 impl Kernels {
     pub(super) fn new(matrix: BinMatrix, options: GrowOptions) -> Result<Self> {
         options.check(matrix.features())?;
-        let builder = HistogramBuilder::for_pages(&matrix, options.is_narrow())?;
+        let builder = PageHistograms::new(&matrix, options.is_narrow(), options.split.needs_counts())?;
         let mut search = SplitSearch::new(&matrix, options.split)?;
         if !options.monotone.is_empty() {
             search = search.monotone(&options.monotone)?;
@@ -108,15 +108,10 @@ impl Stepper {
         Ok(())
     }
 
-    /// The entries in one node's histogram.
-    pub(super) fn entries(&self) -> u64 {
-        self.kernels.builder.node_len() as u64 / 2
-    }
-
     /// Undoes what a tree that failed half way has left.
     pub(super) fn clean(&self, commands: &mut Commands<'_>) {
         commands.clear_words(self.workspace.measured());
-        self.workspace.planes.iter().for_each(|plane| commands.clear_words(plane.built.span()));
+        commands.clear_words(self.workspace.built.span());
     }
 
     /// Takes the measured scale, and starts a draft.
@@ -166,7 +161,7 @@ impl Stepper {
                 is_narrow: self.kernels.options.is_narrow().into(),
             };
             let mut bindings = workspace.bindings();
-            let codes = workspace.planes[0].codes[index].span();
+            let codes = workspace.codes[index].span();
             bindings.extend([("gradients", own), ("codes", codes), ("rows", workspace.rows[index].span())]);
             let grid = Grid::covering(page.rows, stream_block(gpu.tuning()), 4u32);
             commands.dispatch(&kernels::pairs(gpu.tuning()), params, &bindings, grid)
@@ -217,7 +212,7 @@ impl Stepper {
             most_splits: sizes.most_splits.unwrap_or(NONE),
             is_best_first: (options.policy == GrowPolicy::BestFirst).into(),
             least_to_divide: (2.0 * (ROUNDING * options.split.min_child_weight.abs())).to_bits(),
-            bins: builder.node_len() as u32 / 2 - 1,
+            bins: builder.entries() as u32 - 1,
             candidates: search.candidates(),
             team: (team as u32).clamp(1, search.candidates().isqrt()),
             most_parents: parents as u32,
@@ -242,7 +237,7 @@ impl Stepper {
                 Span::whole(&workspace.candidates)
                     .part(0, workspace.candidates.size().min(gpu.max_binding_bytes())),
             ),
-            ("pool", workspace.planes[0].pool.span()),
+            ("pool", workspace.pools[0].span()),
             ("cut_ptrs", matrix.cut_ptrs_window()),
         ]);
         commands.dispatch(
@@ -265,19 +260,18 @@ impl Stepper {
             let spans =
                 [workspace.partition_work(index, parents), rows, work, workspace.part(&workspace.parts.sets)];
             partition_page(commands, matrix, page, spans)?;
-            for plane in &workspace.planes {
-                let builds = PageBuilds {
-                    page,
-                    work,
-                    has_siblings: builds > parents.max(1),
-                    rows,
-                    codes: plane.codes[index].span(),
-                    columns: features.columns(matrix),
-                    scale: workspace.scale(),
-                    output: plane.built.span(),
-                };
-                builder.add_page(commands, &builds)?;
-            }
+            let builds = PageBuilds {
+                page,
+                work,
+                has_siblings: builds > parents.max(1),
+                rows,
+                codes: workspace.codes[index].span(),
+                columns: features.columns(matrix),
+                counts_at: workspace.planes().nth(1).map_or(0, |counts| (counts.offset / ENTRY_BYTES) as u32),
+                scale: workspace.scale(),
+                output: workspace.built.span(),
+            };
+            builder.add_page(commands, &builds)?;
         }
         Ok(())
     }
@@ -288,20 +282,24 @@ impl Stepper {
             (&mut self.kernels, &self.workspace);
         let (tuning, builds, nodes) =
             (commands.gpu.tuning(), self.sizes.builds(parents), (2 * parents).max(1));
-        let entries = builder.node_len() as u32 / 2;
-        let params =
-            SubtractParams { builds: builds as u32, blocks: entries.div_ceil(stream_block(tuning)), entries };
-        for plane in &workspace.planes {
+        let entries = builder.entries() as u32;
+        for (plane, pool) in workspace.planes().zip(&workspace.pools) {
+            let params = SubtractParams {
+                builds: builds as u32,
+                blocks: entries.div_ceil(stream_block(tuning)),
+                entries,
+                built_at: (plane.offset / ENTRY_BYTES) as u32,
+            };
             let bindings =
-                [("builds", workspace.builds()), ("built", plane.built.span()), ("pool", plane.pool.span())];
+                [("builds", workspace.builds()), ("built", workspace.built.span()), ("pool", pool.span())];
             let grid = Grid::new(builds * u64::from(params.blocks), 4 * stream_block(tuning));
             commands.dispatch(&kernels::subtract(tuning), params, &bindings, grid)?;
         }
         features.draw_for_nodes(commands, workspace, nodes)?;
         let none = workspace.part(&(0..0));
         let given = Slotted {
-            pool: workspace.planes[0].pool.span(),
-            counts: workspace.planes.get(1).map_or(none, |counts| counts.pool.span()),
+            pool: workspace.pools[0].span(),
+            counts: workspace.pools.get(1).map_or(none, |counts| counts.span()),
             slots: workspace.slots(),
             scale: workspace.scale(),
             masks: features.masks(workspace),

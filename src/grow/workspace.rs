@@ -13,7 +13,9 @@ use crate::{
     DeviceBuffer, Result,
     gpu::Span,
     tree::{
-        BinMatrix, HistogramBuilder, SplitSearch, histogram::ENTRY_BYTES, plan::WORK_BYTES,
+        BinMatrix, SplitSearch,
+        histogram::{ENTRY_BYTES, PageHistograms},
+        plan::WORK_BYTES,
         search::MAX_SLOTTED,
     },
 };
@@ -25,19 +27,6 @@ const WORK_AT: u64 = BUILDS_AT + 8 * MAX_SLOTTED;
 
 /// A list of this many `Work` ends where a binding may start.
 const WORK_ALIGNMENT: u64 = 16;
-
-/// The code of one unit, as in `shaders/shared/fixed_point.wgsl`.
-const ONE: u32 = 1 << 6;
-
-/// The histograms of one kind of pairs: the gradients, or the ones that count rows.
-pub(super) struct Plane {
-    /// For each page, its rows' pairs as codes.
-    pub codes: Vec<DeviceBuffer<[u32; 2]>>,
-    /// What a step sums, side by side for the all-reduce. Between steps it is zero.
-    pub built: DeviceBuffer<[i64; 2]>,
-    /// The histograms of the nodes that are being searched or are waiting, by slot.
-    pub pool: DeviceBuffer<[i64; 2]>,
-}
 
 /// The parts of `lists` that only some kernels use, in words.
 pub(super) struct Parts {
@@ -62,14 +51,19 @@ pub(super) struct Workspace {
     pub work: DeviceBuffer<u32>,
     /// For each page, the two halves of its row set.
     pub rows: Vec<DeviceBuffer<u32>>,
-    pub planes: Vec<Plane>,
+    /// For each page, its rows' pairs as codes.
+    pub codes: Vec<DeviceBuffer<[u32; 2]>>,
+    /// What a step sums, side by side for the all-reduce, in a *plane* for each pool. Between steps it is zero.
+    pub built: DeviceBuffer<[i64; 2]>,
+    /// The histograms of the nodes that are being searched or are waiting, by slot: their sums, and then any counts of rows.
+    pub pools: Vec<DeviceBuffer<[i64; 2]>>,
     pub candidates: wgpu::Buffer,
 }
 
 /// What the sizes of a workspace follow from.
 pub(super) struct Needs<'a> {
     pub matrix: &'a BinMatrix,
-    pub builder: &'a mut HistogramBuilder,
+    pub builder: &'a mut PageHistograms,
     pub search: &'a mut SplitSearch,
     pub counts_rows: bool,
     /// The words of a node's own mask of features, if it has one.
@@ -77,10 +71,6 @@ pub(super) struct Needs<'a> {
 }
 
 impl Needs<'_> {
-    fn entries(&self) -> u64 {
-        self.builder.node_len() as u64 / 2
-    }
-
     /// Enough for the widest categorical feature.
     fn set_words(&self) -> u64 {
         let widths = self.matrix.cut_ptrs().windows(2).map(|ends| ends[1] - ends[0]);
@@ -90,17 +80,18 @@ impl Needs<'_> {
 
     pub(super) fn room(&self, histogram_bytes: u64) -> Result<Room> {
         let gpu = self.matrix.gpu();
-        let (binding, node_bytes) = (gpu.max_binding_bytes(), ENTRY_BYTES * self.entries());
-        gpu.check_binding("the size of two nodes' histograms in bytes", 2 * node_bytes)?;
+        let (binding, node_bytes) = (gpu.max_binding_bytes(), ENTRY_BYTES * self.builder.entries());
+        let both_bytes = node_bytes << u32::from(self.counts_rows);
+        gpu.check_binding("the size of two nodes' histograms in bytes", 2 * both_bytes)?;
         let pages = self.matrix.pages().count() as u64;
         // Half of `lists` is for the draft's nodes, and half for a step's.
         let half_words = (binding / 8).saturating_sub(pages);
         let parent_words = 5 + 2 * (self.mask_words + self.search.category_words() as u64);
         let page_work = (binding.saturating_sub(WORK_AT) / WORK_BYTES / pages).saturating_sub(WORK_ALIGNMENT);
         Ok(Room {
-            histograms: histogram_bytes / (node_bytes << u32::from(self.counts_rows)),
+            histograms: histogram_bytes / both_bytes,
             slots: binding / node_bytes,
-            builds: (binding / node_bytes - self.builder.spare_histograms()).min(page_work),
+            builds: (binding / both_bytes - self.builder.spare_histograms()).min(page_work),
             parents: (half_words / parent_words).min(self.search.max_slotted() / 2),
             nodes: ((binding - HEADER_BYTES) / NODE_BYTES)
                 .min(half_words / (3 + 2 * pages + self.set_words())),
@@ -140,18 +131,8 @@ impl Workspace {
         lists.view_mut(..page_rows.len())?.write(&page_rows)?;
 
         needs.builder.reserve(builds)?;
-        let histograms = |count: u64| gpu.zeros((count * needs.entries()) as usize);
-        let plane = |codes: Result<_>| {
-            Ok(Plane {
-                codes: codes?,
-                built: histograms(builds + needs.builder.spare_histograms())?,
-                pool: histograms(sizes.slots)?,
-            })
-        };
-        let gradients = page_rows.iter().map(|&rows| gpu.zeros(rows as usize)).collect();
-        let ones = || page_rows.iter().map(|&rows| gpu.upload(&vec![[ONE; 2]; rows as usize])).collect();
-        let planes =
-            [gradients].into_iter().chain(needs.counts_rows.then(ones)).map(plane).collect::<Result<_>>()?;
+        let histograms = |count: u64| gpu.zeros((count * needs.builder.entries()) as usize);
+        let planes = 1 + u64::from(needs.counts_rows);
         let halves = |&rows: &u32| gpu.zeros(2 * rows.max(1).next_multiple_of(4) as usize);
         Ok(Self {
             capacity,
@@ -174,7 +155,9 @@ impl Workspace {
             )?,
             work: gpu.zeros((pages * page_work * WORK_BYTES / 4) as usize)?,
             rows: page_rows.iter().map(halves).collect::<Result<_>>()?,
-            planes,
+            codes: page_rows.iter().map(|&rows| gpu.zeros(rows as usize)).collect::<Result<_>>()?,
+            built: histograms(planes * (builds + needs.builder.spare_histograms()))?,
+            pools: (0..planes).map(|_| histograms(sizes.slots)).collect::<Result<_>>()?,
             candidates: needs.search.reserve_candidates(searched)?,
         })
     }
@@ -192,6 +175,12 @@ impl Workspace {
     pub(super) fn draft_spans(&self, nodes: u64) -> [Span<'_>; 2] {
         let sets = self.part(&self.parts.sets).part(0, 4 * nodes * u64::from(self.places.set_words));
         [self.draft.span().part(0, HEADER_BYTES + nodes * NODE_BYTES), sets]
+    }
+
+    /// Each plane of `built`.
+    pub(super) fn planes(&self) -> impl Iterator<Item = Span<'_>> {
+        let (all, planes) = (self.built.span(), self.pools.len() as u64);
+        (0..planes).map(move |plane| all.part(plane * all.len / planes, all.len / planes))
     }
 
     pub(super) fn measured(&self) -> Span<'_> {

@@ -3,11 +3,12 @@
 use super::{
     count_wrong,
     growth::Rules,
+    mix,
     table::{Encoded, Order, Table},
 };
 use crate::{
     Gpu, Result,
-    grow::{Alone, Grower},
+    grow::{Alone, Grower, Labels, Metric, Objective},
     tree::{Bin, BinMatrix, Binner, Cuts, DeviceFloats, DeviceRows, Forest, Predictor},
 };
 
@@ -71,6 +72,75 @@ pub fn forest(
     }
     let wrong_margins = count_wrong(&margins.to_vec()?, &table.margins(&forest, 0..table.rows));
     Ok([wrong_nodes, wrong_margins, prediction(gpu, table, cuts, order, &forest)?])
+}
+
+/// With small whole numbers as pairs, 16 bits lose nothing, so the tree is the default's.
+pub fn narrow(gpu: &Gpu, table: &Table, cuts: &Cuts) -> Result<usize> {
+    let pairs: Vec<_> = table
+        .pairs()
+        .into_iter()
+        .map(|pair| [pair[0].round().clamp(-9999.0, 9999.0), (9.0 * pair[1]).ceil()])
+        .collect();
+    let (rules, matrix) = (
+        Rules::default(),
+        BinMatrix::from_floats(gpu, cuts, table.encode(0..table.rows, Order::RowMajor).floats())?,
+    );
+    let tree = Grower::new(&Alone, &matrix, rules.options().gradient_bits(16))?
+        .grow(&gpu.upload(&pairs)?, &mut gpu.zeros(table.rows)?)?;
+    Ok(count_wrong(&tree.nodes, &rules.grow(table, cuts, &pairs, (0..table.rows).collect()).nodes))
+}
+
+pub fn objectives() -> [Objective; 7] {
+    [
+        Objective::SquaredError,
+        Objective::Logistic,
+        Objective::Softmax { classes: 2 },
+        Objective::Poisson { max_delta_step: 0.7 },
+        Objective::Gamma,
+        Objective::Tweedie { variance_power: 1.5 },
+        Objective::PseudoHuber { slope: 2.0 },
+    ]
+}
+
+/// The first class's pair, and the loss, for a label of 1. Softmax's second margin is 0.
+fn pair_and_loss(objective: &Objective, margin: f64) -> [f64; 3] {
+    let (mean, error) = (margin.exp(), margin - 1.0);
+    let (chance, root) = (mean / (1.0 + mean), (1.0 + error * error / 4.0).sqrt());
+    match objective {
+        Objective::Logistic => [chance - 1.0, chance * (1.0 - chance), -chance.ln()],
+        Objective::Softmax { .. } => [chance, 2.0 * chance * (1.0 - chance), -(1.0 - chance).ln()],
+        Objective::Poisson { .. } => [mean - 1.0, (margin + 0.7).exp(), mean - margin],
+        Objective::Gamma => [1.0 - 1.0 / mean, 1.0 / mean, 2.0 * (margin + 1.0 / mean - 1.0)],
+        Objective::Tweedie { .. } => {
+            [2.0 * (margin / 2.0).sinh(), (margin / 2.0).cosh(), 4.0 * (margin / 2.0).cosh()]
+        }
+        Objective::PseudoHuber { .. } => [error / root, root.powi(-3), 4.0 * (root - 1.0)],
+        _ => [error, 1.0, error * error],
+    }
+}
+
+/// One of [`objectives`], with weights, against the formulas in `f64`.
+pub fn objective(gpu: &Gpu, objective: &Objective) -> Result<usize> {
+    let rows = 5003;
+    let weights: Vec<_> = (0..rows).map(|row| (row % 4) as f32).collect();
+    let mut margins: Vec<_> = (0..rows as u64).map(|row| mix(row) as i16 as f32 / 1e4).collect();
+    margins.resize(rows * objective.classes(), 0.0);
+    let mut labels = Labels::new(gpu, objective.clone(), &vec![1.0; rows], Some(&weights))?;
+    let (on_device, mut pairs) = (gpu.upload(&margins)?, gpu.zeros(margins.len())?);
+    gpu.submit(|encoder| {
+        labels.record_pairs(encoder, &on_device, &mut pairs)?;
+        labels.record_metric(encoder, Metric::Loss, &on_device)
+    })?;
+    let is_near = |found: f64, right: f64| (found - right).abs() < 1e-5 * right.abs().max(1.0);
+    let (mut wrong, mut loss) = (0, 0.0);
+    for ((pair, &margin), &weight) in pairs.to_vec()?.into_iter().zip(&margins).zip(&weights) {
+        let right = pair_and_loss(objective, margin.into()).map(|value| value * f64::from(weight));
+        wrong += (0..2).filter(|&i| !is_near(pair[i].into(), right[i])).count();
+        loss += right[2];
+    }
+    let mean = loss / weights.iter().map(|&weight| f64::from(weight)).sum::<f64>();
+    let right = if *objective == Objective::SquaredError { mean.sqrt() } else { mean };
+    Ok(wrong + usize::from(!is_near(labels.read_metrics(&Alone)?[0], right)))
 }
 
 /// Margins and leaves of unseen rows, from floats on the host, from floats on the device, and from bins.

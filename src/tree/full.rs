@@ -9,6 +9,11 @@ const MAX_DEPTH: u32 = 10;
 /// Trees with fewer than this share of the leaves that their depth allows are walked faster as they are.
 const LEAST_SHARE: usize = 8;
 
+/// The shader's keys tell the two zeros apart, and infinity from the greatest finite value.
+fn least_key_on_right(threshold: f32) -> u32 {
+    bound_key(threshold) + u32::from(threshold == f32::INFINITY) - u32::from(threshold == 0.0)
+}
+
 #[derive(Debug)]
 pub(super) struct FullTrees {
     pub depth: u32,
@@ -37,8 +42,10 @@ impl FullTrees {
                     None => [node; 2],
                     Some(branch) => {
                         let Condition::Less { threshold, .. } = branch.condition else { return Ok(None) };
-                        splits[place] =
-                            [bound_key(threshold), 2 * branch.feature + u32::from(branch.default_left)];
+                        splits[place] = [
+                            least_key_on_right(threshold),
+                            2 * branch.feature + u32::from(branch.default_left),
+                        ];
                         branch.children
                     }
                 };

@@ -40,11 +40,11 @@ params! {
 
     struct SliceParams {
         page: PageParams, plan: TileParams, first_node: u32, end_node: u32, bins: u32, spans: u32,
-        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32, are_coded: u32, mask_at: u32,
+        least_span_rows: u32, runs: u32, first_span_row: u32, end_span_row: u32, gradients_at: u32, are_coded: u32, mask_at: u32, counts_at: u32,
     }
-    struct MergeParams { nodes: u32, entries: u32, spans: u32 }
+    struct MergeParams { nodes: u32, entries: u32, spans: u32, first_entry: u32 }
     struct WindowParams {
-        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, are_coded: u32, mask_at: u32, histograms_at: u32,
+        page: PageParams, plan: TileParams, groups: u32, bins: u32, gradients_at: u32, are_coded: u32, mask_at: u32, counts_at: u32, histograms_at: u32,
     }
     struct SubtractParams {
         nodes: u32, node_blocks: u32, splits_at: u32, node_len: u32,
@@ -200,20 +200,28 @@ pub(crate) fn stable_write(tuning: &Tuning) -> Kernel<StableWriteParams> {
         .constant("WORKGROUP_SIZE", tuning.stream_workgroup_size)
 }
 
-/// How little a histogram has to do for each row: see `shaders/shared/column_quads.wgsl` and `terms.wgsl`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Summing {
-    Checked,
-    Lean,
-    Narrow,
+/// What a histogram does for each row: see `shaders/shared/column_quads.wgsl` and `terms.wgsl`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Summing {
+    pub is_lean: bool,
+    /// Only a lean one that does not count.
+    pub is_narrow: bool,
+    pub counts: bool,
 }
 
 fn summing<P>(entry_point: &'static str, storage: Storage, how: Summing) -> Kernel<P> {
+    // Few trees count rows, so those variants read any rows of their kind.
     reading(entry_point, storage)
-        .flag("LEAN", how != Summing::Checked)
-        .flag("NARROW", how == Summing::Narrow)
-        .constant("PACKED", storage.packed.unwrap_or(0))
-        .flag("WHOLE_WORDS", storage.has_whole_words)
+        .flag("LEAN", how.is_lean)
+        .flag("NARROW", how.is_narrow)
+        .flag("COUNTS", how.counts)
+        .constant("PACKED", storage.packed.filter(|_| how.is_lean || !how.counts).unwrap_or(0))
+        .flag("WHOLE_WORDS", storage.has_whole_words && !how.counts)
+}
+
+/// Counting doubles a thread's stores, which SwiftShader is slow to compile.
+pub(crate) fn slice_quads(tuning: &Tuning, how: Summing) -> u32 {
+    if how.counts && !tuning.offers.is_lavapipe { tuning.slice_quads.div_ceil(2) } else { tuning.slice_quads }
 }
 
 /// A thread takes `quads` quads of a dense matrix's columns.
@@ -235,15 +243,19 @@ pub(crate) fn merge_slices(tuning: &Tuning, narrow: bool) -> Kernel<MergeParams>
         .constant("WORKGROUP_SIZE", tuning.workgroup_size())
 }
 
-/// Narrow sums leave room for twice as many.
+/// A slot has four words, or with narrow sums two, or with a count five.
 pub(super) fn window_bins(tuning: &Tuning, how: Summing) -> u32 {
-    tuning.window_bins << u32::from(how == Summing::Narrow)
+    if how.counts {
+        (tuning.window_bins / 40).max(1) * 32
+    } else {
+        tuning.window_bins << u32::from(how.is_narrow)
+    }
 }
 
 pub(crate) fn histogram_windows(tuning: &Tuning, storage: Storage, how: Summing) -> Kernel<WindowParams> {
     summing("histogram_windows", storage, how)
         .flag("ATOMICS_64", tuning.offers.atomics_64)
-        .flag("WINDOW_ATOMICS_64", tuning.window_atomics_64 && how != Summing::Narrow)
+        .flag("WINDOW_ATOMICS_64", tuning.window_atomics_64 && !how.is_narrow)
         .constant("WORKGROUP_SIZE", tuning.window_workgroup_size)
         .constant("WINDOW_BINS", window_bins(tuning, how))
 }

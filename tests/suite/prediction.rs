@@ -188,3 +188,47 @@ fn a_margin_that_overflows_is_an_error() -> Result<()> {
     }
     Ok(())
 }
+
+/// Numeric trees that are nearly full have a kernel of their own, for dense floats.
+#[test]
+fn full_trees_of_every_depth_agree_with_a_plain_walk_on_awkward_values() -> Result<()> {
+    let awkward =
+        [0.0, -0.0, 1e-40, -1e-40, 1.0, -2.5, f32::MAX, f32::MIN, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+    let pick = |seed: u64, among: usize| awkward[ringfold::oracle::mix(seed) as usize % among];
+    let values: Vec<_> = (0..3 * 500).map(|index| pick(index, 11)).collect();
+    for depth in 2..=11 {
+        let mut forest = Forest::new(3, &[-0.0])?;
+        for tree in 0..depth + 3 {
+            let node = |index: u32| match u64::from(tree << 16 | index) {
+                _ if index + 1 >= 1 << (depth - tree % 2) || (index, tree) == (4, 1) => {
+                    Node::leaf((index + tree) as f32 / 7.0)
+                }
+                seed => {
+                    Node::numeric(index % 3, pick(!seed, 10), seed % 5 < 2, [2 * index + 1, 2 * index + 2])
+                }
+            };
+            forest.push(Tree::new((0..(2 << depth) - 1).map(node).collect()), 0)?;
+        }
+        let leaf = |tree: &Tree, row: &[f32]| {
+            let mut node = &tree.nodes[0];
+            while let Some(branch) = &node.branch {
+                let ringfold::tree::Condition::Less { threshold, .. } = branch.condition else {
+                    unreachable!()
+                };
+                let value = row[branch.feature as usize];
+                let left = if value.is_nan() { branch.default_left } else { value.min(f32::MAX) < threshold };
+                node = &tree.nodes[branch.children[usize::from(!left)] as usize];
+            }
+            node.value
+        };
+        let right: Vec<f32> =
+            values.chunks(3).map(|row| forest.trees().map(|(tree, _)| leaf(tree, row)).sum()).collect();
+        for gpu in every_path() {
+            assert!(
+                Predictor::new(gpu, &forest).margins(Floats::row_major(&values, 3))? == right,
+                "depth {depth}"
+            );
+        }
+    }
+    Ok(())
+}

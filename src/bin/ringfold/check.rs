@@ -179,6 +179,14 @@ fn training_checks(gpu: &Gpu) -> Vec<Check<'_>> {
     let best_first =
         Rules { best_first: true, max_depth: 0, max_leaves: 40, min_child_rows: 30, ..Rules::default() };
     let mut all = vec![check("sampling on 1 and 3 ranks", "", || sample(gpu))];
+    all.extend(training::objectives().map(|objective| {
+        check("objectives and metrics", format!("{objective:?}"), move || {
+            training::objective(gpu, &objective)
+        })
+    }));
+    all.push(check("gradients of 16 bits", "", || {
+        table_and_cuts().and_then(|(table, cuts)| training::narrow(gpu, &table, &cuts))
+    }));
     for (order, rules) in Order::ALL.into_iter().zip([Rules::default(), constrained, best_first]) {
         let binning = move || {
             let (table, cuts) = table_and_cuts()?;

@@ -1,6 +1,6 @@
 //! Histograms for the grower, which keeps each page's rows apart, and plans their tiles itself.
 
-use super::{HistogramBuilder, Method, inputs::Inputs, slices::Slices};
+use super::{inputs::Inputs, method::Method, slices::Slices};
 use crate::{
     Result,
     gpu::{Commands, Span},
@@ -8,7 +8,7 @@ use crate::{
         BinMatrix,
         kernels::{Summing, TileParams},
         matrix::PageView,
-        plan::{self, Plan, Purpose},
+        plan::{self, Plan, PlanScratch, Purpose},
     },
 };
 
@@ -21,18 +21,32 @@ pub(crate) struct PageBuilds<'a> {
     pub has_siblings: bool,
     pub rows: Span<'a>,
     pub codes: Span<'a>,
-    /// As in `Inputs`.
+    /// These two are as in `Inputs`.
     pub columns: (Span<'a>, u32),
+    pub counts_at: u32,
     pub scale: Span<'a>,
-    /// The nodes' histograms, and then the [spare ones](HistogramBuilder::spare_histograms), which are zero.
+    /// The nodes' histograms, and then the [spare ones](PageHistograms::spare_histograms), which are zero.
     pub output: Span<'a>,
 }
 
-impl HistogramBuilder {
-    /// A builder for [`add_page`](Self::add_page) alone. `is_narrow` says that the codes have 16 bits.
-    pub(crate) fn for_pages(matrix: &BinMatrix, is_narrow: bool) -> Result<Self> {
-        let lean = if is_narrow { Summing::Narrow } else { Summing::Lean };
-        Self::summing(matrix, if matrix.may_be_lean() { lean } else { Summing::Checked })
+pub(crate) struct PageHistograms {
+    work: PlanScratch,
+    method: Method,
+    matrix: BinMatrix,
+}
+
+impl PageHistograms {
+    /// `is_narrow` says that the codes have 16 bits, and `counts` that rows are counted too.
+    pub(crate) fn new(matrix: &BinMatrix, is_narrow: bool, counts: bool) -> Result<Self> {
+        let is_lean = matrix.may_be_lean();
+        let how = Summing { is_lean, is_narrow: is_lean && is_narrow && !counts, counts };
+        matrix.histogram_len()?;
+        Ok(Self { work: PlanScratch::default(), method: Method::new(matrix, how)?, matrix: matrix.clone() })
+    }
+
+    /// The entries in one node's histogram.
+    pub(crate) fn entries(&self) -> u64 {
+        u64::from(self.matrix.geometry().bins()) + 1
     }
 
     pub(crate) fn tile_rows(&self) -> u32 {
@@ -57,7 +71,7 @@ impl HistogramBuilder {
 
     /// Adds a page's rows to the output.
     pub(crate) fn add_page(&mut self, commands: &mut Commands<'_>, builds: &PageBuilds<'_>) -> Result<()> {
-        let &PageBuilds { page, work, has_siblings, rows, codes, columns, scale, output } = builds;
+        let &PageBuilds { page, work, has_siblings, rows, codes, columns, counts_at, scale, output } = builds;
         let nodes = (work.len / plan::WORK_BYTES) as u32 - 1;
         let (matrix, tile_rows) = (&self.matrix, self.tile_rows());
         let inputs = |plan| Inputs {
@@ -65,6 +79,7 @@ impl HistogramBuilder {
             pages: vec![(page, (codes, 0))],
             are_coded: true,
             columns,
+            counts_at,
             scale,
             rows,
             plan,

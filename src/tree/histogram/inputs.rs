@@ -17,6 +17,8 @@ pub(super) struct Inputs<'a> {
     pub are_coded: bool,
     /// The matrix's `cut_ptrs`, and where they are followed by a mask of the columns to sum, or 0.
     pub columns: (Span<'a>, u32),
+    /// If rows are counted too, how many entries after the sums.
+    pub counts_at: u32,
     pub scale: Span<'a>,
     pub rows: Span<'a>,
     pub plan: Plan<'a>,

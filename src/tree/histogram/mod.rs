@@ -2,13 +2,17 @@
 
 mod in_pages;
 mod inputs;
+mod method;
 mod slices;
 mod windows;
 
 use wgpu::BufferUsages;
 
-pub(crate) use self::{in_pages::PageBuilds, inputs::ENTRY_BYTES};
-use self::{inputs::Inputs, slices::Slices, windows::Windows};
+pub(crate) use self::{
+    in_pages::{PageBuilds, PageHistograms},
+    inputs::ENTRY_BYTES,
+};
+use self::{inputs::Inputs, method::Method, slices::Slices};
 use super::{
     BinMatrix, Gradients, NodeRange, RowSet, Split,
     kernels::{self, SubtractParams, Summing},
@@ -29,12 +33,6 @@ pub struct HistogramBuilder {
     matrix: BinMatrix,
     work: PlanScratch,
     method: Method,
-}
-
-#[derive(Debug)]
-enum Method {
-    Slices(Slices),
-    Windows(Windows),
 }
 
 impl BinMatrix {
@@ -64,15 +62,8 @@ impl HistogramBuilder {
     /// [`LimitExceeded`](crate::Error::LimitExceeded) if one node's histogram is past a binding: 8
     /// million bins under wgpu's default limits.
     pub fn new(matrix: &BinMatrix) -> Result<Self> {
-        Self::summing(matrix, Summing::Checked)
-    }
-
-    fn summing(matrix: &BinMatrix, how: Summing) -> Result<Self> {
         matrix.histogram_len()?;
-        let method = match Slices::new(matrix, how) {
-            Some(slices) => Method::Slices(slices),
-            None => Method::Windows(Windows::new(matrix, how)?),
-        };
+        let method = Method::new(matrix, Summing::default())?;
         Ok(Self { matrix: matrix.clone(), work: PlanScratch::default(), method })
     }
 
@@ -233,6 +224,7 @@ impl HistogramBuilder {
                 matrix,
                 pages,
                 are_coded: false,
+                counts_at: 0,
                 columns: (matrix.cut_ptrs_window(), 0),
                 scale,
                 rows: ids,

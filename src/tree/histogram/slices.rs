@@ -51,13 +51,14 @@ impl Slices {
     pub(super) fn new(matrix: &BinMatrix, how: Summing) -> Option<Self> {
         let (gpu, geometry) = (matrix.gpu(), matrix.geometry());
         let (entries, quads) = (u64::from(geometry.bins()) + 1, geometry.columns.div_ceil(4).max(1) as u64);
-        let room = gpu.max_binding_bytes().min(MAX_SCRATCH_BYTES) / (entries * ENTRY_BYTES);
+        let room = gpu.max_binding_bytes().min(MAX_SCRATCH_BYTES)
+            / ((entries * ENTRY_BYTES) << u32::from(how.counts));
         let (runs, row_turns) = match geometry.is_sparse() {
             true => (1, quads + 2),
-            false => (quads.div_ceil(gpu.tuning().slice_quads.into()), 1),
+            false => (quads.div_ceil(kernels::slice_quads(gpu.tuning(), how).into()), 1),
         };
         let too_wide = geometry.is_sparse() && geometry.columns > MAX_SPARSE_COLUMNS;
-        let pass_rows = if how == Summing::Narrow { NARROW_ROWS } else { MAX_TURNS / row_turns };
+        let pass_rows = if how.is_narrow { NARROW_ROWS } else { MAX_TURNS / row_turns };
         (gpu.tuning().is_software() && room >= 4 && !too_wide).then(|| Self {
             how,
             node_bytes: entries * ENTRY_BYTES,
@@ -92,7 +93,7 @@ impl Slices {
     ) -> Result<Option<wgpu::Buffer>> {
         let bytes = (nodes + self.spare_histograms(gpu.tuning(), rows)) * self.node_bytes / 2;
         let reserve = || Ok(self.histograms.reserve(gpu, "the slices in bytes", bytes)?.buffer.clone());
-        (self.how == Summing::Narrow).then(reserve).transpose()
+        (self.how.is_narrow).then(reserve).transpose()
     }
 
     pub(super) fn record(&mut self, commands: &mut Commands<'_>, inputs: &Inputs<'_>) -> Result<()> {
@@ -132,9 +133,13 @@ impl Slices {
         let thread_cells = rows.div_ceil(spans).min(self.pass_rows) * geometry.columns as u64;
         let grid = Grid::covering(spans * self.runs, WORKGROUP_SIZE, thread_cells / self.runs);
         let entries = geometry.bins() + 1;
-        let merge = |commands: &mut Commands<'_>, is_needed: bool| {
-            let params =
-                MergeParams { nodes: (nodes.end - nodes.start) as u32, entries, spans: spans as u32 };
+        let merge = |commands: &mut Commands<'_>, is_needed: bool, first_entry: u32| {
+            let params = MergeParams {
+                nodes: (nodes.end - nodes.start) as u32,
+                entries,
+                spans: spans as u32,
+                first_entry,
+            };
             let bindings = [written[0], written[1], ("work", inputs.plan.work), ("output", inputs.output)];
             let grid = Grid::covering(if is_needed { entries } else { 0 }, tuning.workgroup_size(), spans);
             commands.dispatch(&kernels::merge_slices(tuning, narrow.is_some()), params, &bindings, grid)
@@ -155,12 +160,14 @@ impl Slices {
                     gradients_at,
                     are_coded: inputs.are_coded.into(),
                     mask_at: inputs.columns.1,
+                    counts_at: inputs.counts_at,
                 };
                 commands.dispatch(&kernel, params, &[&read[..], &written].concat(), grid)?;
                 // Narrow sums would not hold the rows of another dispatch.
-                merge(commands, narrow.is_some())?;
+                merge(commands, narrow.is_some(), 0)?;
             }
         }
-        merge(commands, narrow.is_none() && spans > 1)
+        merge(commands, self.how.counts && spans > 1, inputs.counts_at)?;
+        merge(commands, narrow.is_none() && spans > 1, 0)
     }
 }

@@ -125,6 +125,7 @@ impl Windows {
                 gradients_at,
                 are_coded,
                 mask_at: inputs.columns.1,
+                counts_at: inputs.counts_at,
                 histograms_at,
             };
             commands.dispatch(

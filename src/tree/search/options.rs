@@ -20,7 +20,7 @@ pub struct SplitOptions {
     /// Sets the greatest magnitude of a weight, before any learning rate. The default, 0, sets no limit.
     max_delta_step: f32,
     /// Sets the least number of rows in a child: LightGBM's `min_data_in_leaf`. The default is 0. Over 1, the
-    /// search needs [counts](super::SearchExtras::counts), which double the work of the histograms.
+    /// search needs [counts](super::SearchExtras::counts), which double the size of the histograms.
     min_child_rows: u64,
     /// A feature with fewer categories than this splits one of them from the rest: XGBoost's
     /// `max_cat_to_onehot`. Other features sort theirs by weight. The default is 4.

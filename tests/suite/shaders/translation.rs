@@ -165,7 +165,10 @@ fn write_every_variant() {
                     .flatten()
                     .map(|(file, line)| (extension, variant.entry_point, file.path, *line)),
             );
-            if wants_all || seen.len() > before {
+            // `scripts/check-shaders` counts the instructions of these.
+            let is_counted = extension == "spv"
+                && ["LEAN", "WHOLE_WORDS"].iter().all(|&flag| variant.defines.contains(&(flag, None)));
+            if wants_all || is_counted || seen.len() > before {
                 fs::write(folder.join(format!("{index:04}.{extension}")), bytes).unwrap();
             }
         }
@@ -177,5 +180,5 @@ fn write_every_variant() {
 fn every_variant_validates_and_translates() {
     let all = every_variant();
     all.iter().for_each(|entry| drop(translate(&entry.variant)));
-    assert!(all.len() < 400, "{} variants; can a flag be a uniform?", all.len());
+    assert!(all.len() < 500, "{} variants; can a flag be a uniform?", all.len());
 }
