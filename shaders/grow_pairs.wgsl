@@ -30,13 +30,14 @@ fn is_faint(value: u32, unit: i32) -> bool {
     return (dropped >= 10u) & ((f32_significand(magnitude) & ((1u << dropped) - 1u)) != 0u);
 }
 
-// A magnitude is under 2^16 units. A small one rounds up or down by the 15 bits of `draw`, so that sums of many have no
-// bias. A large one has little to lose, and rounds to the nearest, so that equal values stay equal and ties stay ties.
-fn encode_narrow(value: u32, unit: i32, draw: u32) -> u32 {
+// A magnitude is under 2^16 units, and rounds up or down at random, so that sums of many have no bias. Rounding to the nearest
+// would give whole-number labels with one margin the same error. A small one goes by its row's 15 bits. A large one has little
+// to lose, and goes by a draw for its value, so that equal values stay equal and ties stay ties.
+fn encode_narrow(value: u32, unit: i32, key: u32, own_draw: u32) -> u32 {
     let magnitude = value & ~F32_SIGN;
     let parts = (f32_significand(magnitude) << 7u) >> u32(clamp(unit + 142 - f32_exponent(magnitude), 0, 31));
-    let whole = (parts + select(1u << 14u, draw, parts < (SMALL_UNITS << 15u))) >> 15u;
-    return code_of(min(whole, 0xffffu), 0u, value >= F32_SIGN);
+    let draw = select(scramble(magnitude ^ key) >> 17u, own_draw, parts < (SMALL_UNITS << 15u));
+    return code_of(min((parts + draw) >> 15u, 0xffffu), 0u, value >= F32_SIGN);
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -51,7 +52,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         var own = vec2(0u);
         if params.is_narrow != 0u {
             let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
-            own = vec2(encode_narrow(pair.x, units.x, draw & 0x7fffu), encode_narrow(pair.y, units.y, draw >> 17u));
+            own = vec2(encode_narrow(pair.x, units.x, key.x, draw & 0x7fffu), encode_narrow(pair.y, units.y, key.y, draw >> 17u));
         } else {
             own = encode_pair(pair, units);
             faint += vec2(u32(is_faint(pair.x, units.x)), u32(is_faint(pair.y, units.y)));
