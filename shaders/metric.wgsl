@@ -5,8 +5,11 @@
 const WORKGROUP_SIZE = 64u;
 const ROWS = 32u;
 
-// One for every eight exponents, and then the numbers of infinities and of NaNs.
-const PARTS = 34u;
+// One for every eight exponents, and then the numbers of infinities, of NaNs and of rows.
+const INFINITIES = 32u;
+const NANS = 33u;
+const ALL_ROWS = 34u;
+const PARTS = 35u;
 
 // The order of `Metric`.
 const LOSS = 0u;
@@ -82,7 +85,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         let exponent = u32(f32_exponent(magnitude));
         let value = negated_if(U64(f32_significand(magnitude) << (exponent % 8u), 0u), term >= F32_SIGN);
         let is_finite = magnitude < F32_INFINITY;
-        add_to_part(select(PARTS - select(1u, 2u, term == F32_INFINITY), exponent / 8u, is_finite), select(U64(1u, 0u), value, is_finite));
+        add_to_part(select(select(NANS, INFINITIES, term == F32_INFINITY), exponent / 8u, is_finite), select(U64(1u, 0u), value, is_finite));
+    }
+    if (local == 0u) & (first < params.rows) {
+        add_to_part(ALL_ROWS, U64(min(params.rows - first, WORKGROUP_SIZE * ROWS), 0u));
     }
     workgroupBarrier();
     if local < PARTS {

@@ -219,7 +219,7 @@ impl<R: Ranks> Grower<R> {
     }
 
     /// Records adding the latest tree, grown or recorded, to the margins of other rows, such as a validation set.
-    /// `matrix` has the same cuts as the grower's. A fault comes back with the next tree.
+    /// `matrix` has the same cuts as the grower's. Errors are those of [the kernels](crate::tree#errors).
     pub fn record_add<'a>(
         &mut self,
         encoder: &mut CommandEncoder,

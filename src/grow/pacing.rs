@@ -55,9 +55,10 @@ impl Pace {
         let end = script.stepper.sizes.most_steps + 1;
         let (mut done, mut count) = (0, self.last.map_or(FIRST_STEPS, |last| u64::from(last.steps) + 3));
         while done < end {
-            for step in done..end.min(done + count.min(MAX_STEPS_AT_ONCE)) {
+            let steps = done..end.min(done + count.min(MAX_STEPS_AT_ONCE));
+            done = steps.end;
+            for step in steps {
                 work.extend(script.step(step)?);
-                done += 1;
             }
             work.extend(script.closing(given)?);
             let draft = self.read(script, &std::mem::take(&mut work))?;

@@ -150,10 +150,11 @@ impl Script {
         self.kept.margins.get(key, margins.offset, make).map(Some)
     }
 
+    /// Its faults go to the matrix's own `Gpu`, since no tree may follow to report them.
     pub(super) fn other_margins(&mut self, matrix: &BinMatrix, margins: Span<'_>) -> Result<Recording> {
         let key = [matrix.cut_ptrs_window().buffer.clone(), margins.buffer.clone()];
         self.kept.other_margins.get(key, margins.offset, || {
-            self.gpu.prepare(|commands| self.stepper.add(commands, matrix, margins, false))
+            matrix.gpu().prepare(|commands| self.stepper.add(commands, matrix, margins, false))
         })
     }
 }

@@ -42,7 +42,8 @@ impl Sizes {
         // A leaf has a positive hessian, and so a row.
         let (full_leaves, rows) = (1u64 << depth.min(62), job_rows.max(1));
         let is_limited = leaves < full_leaves.min(rows);
-        let by_limit = if is_limited { NODES_PER_LEAF * leaves } else { u64::MAX };
+        let by_limit =
+            if is_limited { (NODES_PER_LEAF * leaves).min(room.nodes).max(2 * leaves) } else { u64::MAX };
         let most_nodes = (full_leaves - 1).min(2 * rows - 1).min(by_limit);
         let widest = (full_leaves / 4).min(if is_limited { leaves } else { rows / 2 }).max(1);
 

@@ -172,6 +172,19 @@ fn a_bad_margin_is_never_hidden_and_a_row_of_no_weight_has_no_effect() -> Result
 }
 
 #[test]
+fn a_metric_whose_encoder_was_never_submitted_is_an_error() -> Result<()> {
+    let mut labels = Labels::new(gpu(), Objective::SquaredError, &[3.0], None)?;
+    labels.record_metric(
+        &mut gpu().device().create_command_encoder(&Default::default()),
+        Metric::Mae,
+        &gpu().zeros(1)?,
+    )?;
+    assert!(labels.read_metrics(&Alone).unwrap_err().to_string().contains("not submitted"));
+    assert_eq!(pairs_and_metric(gpu(), &mut labels, &[1.0], Metric::Mae)?.1, 2.0);
+    Ok(())
+}
+
+#[test]
 fn an_objective_in_wgsl_may_call_the_exact_functions() -> Result<()> {
     let source =
         "fn pair(margin: f32, label: f32) -> vec2<f32> { return vec2(exact_exp(margin), exact_log(label)); }";

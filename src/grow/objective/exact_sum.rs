@@ -2,15 +2,22 @@
 
 use crate::{Poller, ReduceOp, Result, grow::ranks::Peers};
 
-/// As in `shaders/metric.wgsl`: a part for every eight exponents, and then the numbers of infinities and of NaNs.
-pub(super) const PARTS: usize = 34;
+/// As in `shaders/metric.wgsl`: a part for every eight exponents, and then the numbers of infinities, of NaNs and of terms.
+const PARTS: usize = 35;
 const INFINITIES: usize = 32;
 const NANS: usize = 33;
+const TERMS: usize = 34;
 
 /// Part `k` counts units of 2^(8k - 150). A term is under 2³¹ of them, so one rank's 2³² rows cannot overflow it.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct ExactSum([i64; PARTS]);
+
+impl ExactSum {
+    pub(super) fn terms(&self) -> i64 {
+        self.0[TERMS]
+    }
+}
 
 impl FromIterator<f32> for ExactSum {
     fn from_iter<I: IntoIterator<Item = f32>>(terms: I) -> Self {
@@ -18,6 +25,7 @@ impl FromIterator<f32> for ExactSum {
         for term in terms {
             let (exponent, fraction) = (term.abs().to_bits() >> 23, i64::from(term.to_bits() & 0x7f_ffff));
             let whole = if exponent == 0 { fraction << 1 } else { (fraction | 1 << 23) << (exponent % 8) };
+            parts[TERMS] += 1;
             match term {
                 f32::INFINITY => parts[INFINITIES] += 1,
                 _ if !term.is_finite() => parts[NANS] += 1,

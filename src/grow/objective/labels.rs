@@ -185,8 +185,11 @@ impl Rows {
         let gpu = self.labels.gpu();
         let spans: Vec<_> =
             buffers[..count.div_ceil(SUMS_IN_BUFFER)].iter().map(DeviceBuffer::span).collect();
-        let mut sums = bytemuck::pod_collect_to_vec(&gpu.run_and_read(&[], &spans)?);
+        let mut sums: Vec<ExactSum> = bytemuck::pod_collect_to_vec(&gpu.run_and_read(&[], &spans)?);
         sums.truncate(count);
+        if let Some(index) = sums.iter().position(|sum| sum.terms() != self.labels.len() as i64) {
+            bail!("metric {index} of these {count} was recorded, but its encoder was not submitted");
+        }
         let clear = |commands: &mut Commands<'_>| {
             spans.iter().for_each(|&span| commands.clear_words(span));
             Ok(sums)
