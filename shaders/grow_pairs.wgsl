@@ -30,6 +30,11 @@ fn is_faint(value: u32, unit: i32) -> bool {
     return (dropped >= 10u) & ((f32_significand(magnitude) & ((1u << dropped) - 1u)) != 0u);
 }
 
+// 1 for a value under one unit, and -1 for any other but 0.
+fn vote(value: u32, unit: i32) -> u32 {
+    return select(select(1u, 0xffffffffu, f32_exponent(value & ~F32_SIGN) - 127 >= unit), 0u, (value & ~F32_SIGN) == 0u);
+}
+
 // A magnitude is under 2^16 units, and rounds up or down at random, so that sums of many have no bias. Rounding to the nearest
 // would give whole-number labels with one margin the same error. A small one goes by its row's 15 bits. A large one has little
 // to lose, and goes by a draw for its value, so that equal values stay equal and ties stay ties.
@@ -53,6 +58,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         if params.is_narrow != 0u {
             let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
             own = vec2(encode_narrow(pair.x, units.x, key.x, draw & 0x7fffu), encode_narrow(pair.y, units.y, key.y, draw >> 17u));
+            faint += vec2(vote(pair.x, units.x), vote(pair.y, units.y));
         } else {
             own = encode_pair(pair, units);
             faint += vec2(u32(is_faint(pair.x, units.x)), u32(is_faint(pair.y, units.y)));
@@ -60,7 +66,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
         codes[row] = own;
         rows[row] = params.first_row + row;
     }
-    if faint.x + faint.y != 0u {
+    if any(faint != vec2(0u)) {
         atomicAdd(&draft.faint[0], faint.x);
         atomicAdd(&draft.faint[1], faint.y);
     }

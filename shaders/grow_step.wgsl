@@ -14,6 +14,7 @@ struct Params {
     // NONE if the tree cannot reach its limit on leaves.
     most_splits: u32,
     is_best_first: u32,
+    is_narrow: u32,
     // With less hessian, a child cannot have two of its own.
     least_to_divide: u32,
     bins: u32,

@@ -32,10 +32,10 @@ var<workgroup> parts: array<atomic<u32>, 2 * PARTS>;
 #if SOFTMAX
 fn error_of(row: u32) -> u32 {
     let own = softmax[row];
-    if params.task == ERROR {
-        return bits_of(f32(own.best != u32(labels[row])));
+    var error = bits_of(f32(own.best != u32(labels[row])));
+    if params.task == LOSS {
+        error = bits_of(-exact_log(max(chance_of(own.of_label, own), TINY)));
     }
-    let error = bits_of(-exact_log(max(chance_of(own.of_label, own), TINY)));
     return select(F32_NAN, error, f32_is_finite(bits_of(own.greatest)) & f32_is_finite(bits_of(own.of_label)));
 }
 #else

@@ -13,9 +13,11 @@ const WORKGROUP_SIZE = 64u;
 #endif
 @group(0) @binding(5) var<storage, read_write> results: array<vec2<u32>>;
 
-// A margin that is not finite gives a pair that the grower refuses, whatever the driver makes of it on the way.
-fn write_pair(at: u32, margin: u32, weighted: vec2<f32>) {
-    results[params.results_at + at] = select(vec2(F32_NAN), vec2(bits_of(weighted.x), bits_of(weighted.y)), f32_is_finite(margin));
+// A margin that is not finite gives a pair that the grower refuses, whatever the driver makes of it on the way. A row of
+// no weight has no effect all the same.
+fn write_pair(at: u32, margin: u32, weighted: vec2<f32>, weight: f32) {
+    let bits = select(vec2(F32_NAN), vec2(bits_of(weighted.x), bits_of(weighted.y)), f32_is_finite(margin));
+    results[params.results_at + at] = select(bits, vec2(0u), bits_of(weight) == 0u);
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -24,24 +26,26 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     if row >= params.rows {
         return;
     }
+    var weight = 1.0;
+    if params.has_weights != 0u {
+        weight = weights[row];
+    }
 #if SOFTMAX
     let own = softmax[row];
-    let weight = select(1.0, weights[row * params.has_weights], params.has_weights != 0u);
     for (var index = 0u; index < params.classes; index++) {
         let at = index * params.class_step + row;
         let margin = margins[params.margins_at + at];
         let chance = chance_of(float_of(margin), own);
         let gradient = exact_subtract(chance, f32(u32(labels[row]) == params.first_class + index));
         let hessian = exact_multiply(exact_multiply(exact_add(chance, chance), exact_subtract(1.0, chance)), weight);
-        write_pair(at, margin, vec2(exact_multiply(gradient, weight), max(hessian, select(TINY, 0.0, bits_of(weight) == 0u))));
+        write_pair(at, margin, vec2(exact_multiply(gradient, weight), max(hessian, TINY)), weight);
     }
 #else
     let margin = margins[params.margins_at + row];
     var own = pair(float_of(margin), labels[row]);
     if params.has_weights != 0u {
-        // A row of no weight has no effect, even if its pair has overflowed.
-        own = select(vec2(exact_multiply(own.x, weights[row]), exact_multiply(own.y, weights[row])), vec2(0.0), bits_of(weights[row]) == 0u);
+        own = vec2(exact_multiply(own.x, weight), exact_multiply(own.y, weight));
     }
-    write_pair(row, margin, own);
+    write_pair(row, margin, own, weight);
 #endif
 }

@@ -43,9 +43,14 @@ fn power_of(value: u32) -> i32 {
 // less than a unit, and all others together by at most 2^-15 of their magnitudes.
 fn is_doubtful(side: Side, units: vec2<i32>) -> bool {
     let faint = vec2(atomicLoad(&draft.faint[0]), atomicLoad(&draft.faint[1]));
+    let least_divisor = power_of(max(params.rule.min_child_weight, params.rule.l2));
+    if params.is_narrow != 0u {
+        // Most values are noise, and one unit is no trifle: not beside the least gain, or the least divisor.
+        let matters = vec2(2 * units.x > least_divisor - 20, units.y > least_divisor - 6);
+        return any((bitcast<vec2<i32>>(faint) > vec2(0)) & matters);
+    }
     let errors = units + 32 - vec2<i32>(countLeadingZeros(faint));
     let divisor = power_of(side.divisor);
-    let least_divisor = power_of(max(params.rule.min_child_weight, params.rule.l2));
     let gradient_holds = (faint.x == 0u) | (errors.x <= power_of(side.gradient) - 15) | (2 * errors.x <= divisor - 27);
     let hessian_holds = (faint.y == 0u) | (errors.y <= min(divisor - 15, least_divisor - 4));
     return (bitcast<i32>(side.hessian) > 0) & !(gradient_holds & hessian_holds);

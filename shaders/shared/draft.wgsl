@@ -62,7 +62,8 @@ struct Draft {
     // The `Scale` that `measure` is gathering for the next tree, and the one that this tree uses.
     measured: array<atomic<u32>, 4>,
     scale: array<atomic<u32>, 4>,
-    // How many gradients and hessians have lost more than 2^-15 of their size to rounding.
+    // How many gradients and hessians have lost more than 2^-15 of their size to rounding. With narrow
+    // gradients, how many more are under one unit than over it.
     faint: array<atomic<u32>, 2>,
     number: array<atomic<u32>, 2>,
     key: array<atomic<u32>, 2>,

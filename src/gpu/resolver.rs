@@ -144,8 +144,11 @@ impl Source {
     }
 
     fn error(&self, location: Option<naga::SourceLocation>, message: String) -> Error {
-        match location.and_then(|location| *self.origins.get(location.line_number as usize - 1)?) {
-            Some((file, number)) => at(file, number, message),
+        let line = location.map(|location| location.line_number as usize);
+        match line.and_then(|line| Some((line, *self.origins.get(line - 1)?))) {
+            Some((_, Some((file, number)))) => at(file, number, message),
+            // A caller's text comes first.
+            Some((line, None)) => Error::Device { message: format!("line {line}: {message}") },
             None => Error::Device { message },
         }
     }

@@ -28,7 +28,7 @@ pub(super) const IMPOSSIBLE: Error =
 pub(super) struct Header {
     pub measured: [u32; 4],
     pub scale: [u32; 4],
-    pub faint: [u32; 2],
+    pub faint: [i32; 2],
     number: u64,
     key: u64,
     learning_rate: f32,

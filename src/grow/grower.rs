@@ -17,7 +17,7 @@ use crate::{
     Error, ReduceOp, Result, View, ViewMut,
     error::{check_len, check_limit},
     gpu::Span,
-    tree::{BinMatrix, RowSet, Tree, gradients::MAX_JOB_ROWS, walk::record_leaves},
+    tree::{BinMatrix, RowSet, Tree, gradients::MAX_JOB_ROWS, walk::record_grown},
 };
 
 /// A draft starts with room for at most this many nodes. A tree that fills it is grown again in a larger one.
@@ -49,6 +49,8 @@ pub struct Grower<R: Ranks = Alone> {
     /// The number of the next tree, and that of the one on the device, unless it has failed.
     trees: u64,
     latest: Option<u64>,
+    /// The latest tree, once the host has it.
+    latest_tree: Option<Tree>,
     /// The next draft's.
     serial: u32,
     /// A tree has failed, and may have left sums behind.
@@ -99,6 +101,7 @@ impl<R: Ranks> Grower<R> {
             max_capacity: room.nodes,
             trees: 0,
             latest: None,
+            latest_tree: None,
             serial: 0,
             is_dirty: false,
         })
@@ -153,7 +156,7 @@ impl<R: Ranks> Grower<R> {
         let given = leaves.clone().and_then(|_| self.check(pairs.into(), rows, None));
         let tree = self.grow_given(given)?;
         let gpu = &self.script.gpu;
-        let written = gpu.run(|encoder| record_leaves(encoder, self.matrix(), &tree, leaves?));
+        let written = gpu.run(|encoder| record_grown(encoder, self.matrix(), &tree, true, leaves?));
         self.peers.agree(written.and_then(|()| gpu.synchronize())).map(|()| tree)
     }
 
@@ -161,7 +164,8 @@ impl<R: Ranks> Grower<R> {
     /// encoder can hold many rounds. Submit them in the order of their recording, and then call
     /// [`read_trees`](Self::read_trees).
     ///
-    /// It records all the steps that any tree could need: one for each level or, under `max_leaves`, for each leaf.
+    /// It records all the steps that any tree could need: one for each level that fits in `histogram_bytes` or, under
+    /// `max_leaves`, one for each leaf.
     /// So with that limit, [`grow`](Self::grow) is usually faster.
     ///
     /// # Errors
@@ -182,11 +186,15 @@ impl<R: Ranks> Grower<R> {
         let given = self.check(pairs.into(), None, Some(margins))?;
         let Sizes { most_nodes, most_steps, .. } = self.script.stepper.sizes;
         check_limit(
-            "the number of nodes that a recorded tree may need",
+            "the number of nodes that a recorded tree may need (lower `max_depth`, or call `grow`)",
             most_nodes,
             MAX_RECORDED_NODES.min(self.max_capacity),
         )?;
-        check_limit("the number of steps that a recorded tree may need", most_steps, MAX_RECORDED_STEPS)?;
+        check_limit(
+            "the number of steps that a recorded tree may need (raise `histogram_bytes`, or call `grow`)",
+            most_steps,
+            MAX_RECORDED_STEPS,
+        )?;
         if self.script.stepper.workspace.capacity < most_nodes {
             self.set_capacity(most_nodes)?;
         }
@@ -201,7 +209,7 @@ impl<R: Ranks> Grower<R> {
         work.extend(script.closing(given)?);
         self.recorded.record(encoder, script, work, (self.trees, self.serial))?;
         self.is_dirty = false;
-        self.count_tree();
+        self.count_tree(None);
         Ok(())
     }
 
@@ -210,12 +218,17 @@ impl<R: Ranks> Grower<R> {
     /// # Errors
     /// Those of [`grow`](Self::grow), and [`WideRange`](crate::Error::WideRange) for a tree that only `grow` can check.
     /// The trees before the one that failed are appended, and are in the margins. It and the later ones are in neither,
-    /// and the next tree gets its number.
+    /// and the next tree gets its number. A tree that makes a margin overflow is appended, since it has been added.
     pub fn read_trees(&mut self, trees: &mut Vec<Tree>) -> Result<()> {
-        self.recorded.read(&self.script, trees).map_err(|(number, error)| {
+        let before = trees.len();
+        if let Err((number, error)) = self.recorded.read(&self.script, trees) {
             (self.trees, self.latest, self.is_dirty) = (number, None, true);
-            error
-        })
+            return Err(error);
+        }
+        if let Some(tree) = trees[before..].last() {
+            self.latest_tree = Some(tree.clone());
+        }
+        Ok(())
     }
 
     /// Records adding the latest tree, grown or recorded, to the margins of other rows, such as a validation set.
@@ -234,8 +247,12 @@ impl<R: Ranks> Grower<R> {
         if self.latest.is_none() {
             bail!("the grower has no tree to add: it has grown none, or the last one failed");
         }
-        let add =
-            self.script.other_margins(matrix, per_row(matrix, "the buffer of margins", &margins.into())?)?;
+        let margins = per_row(matrix, "the buffer of margins", &margins.into())?;
+        // Another tree may take the draft's place before this encoder runs.
+        if let Some(tree) = &self.latest_tree {
+            return record_grown(encoder, matrix, tree, false, margins);
+        }
+        let add = self.script.other_margins(matrix, margins)?;
         self.script.gpu.replay(encoder, &[add])
     }
 
@@ -270,7 +287,8 @@ impl<R: Ranks> Grower<R> {
         }
     }
 
-    fn count_tree(&mut self) {
+    fn count_tree(&mut self, tree: Option<Tree>) {
+        self.latest_tree = tree;
         self.latest = Some(self.trees);
         self.serial = self.serial.wrapping_add(1);
         self.trees = self.trees.wrapping_add(1);
@@ -298,7 +316,7 @@ impl<R: Ranks> Grower<R> {
         self.is_dirty = true;
         let tree = self.grow_until_right(given)?;
         self.is_dirty = false;
-        self.count_tree();
+        self.count_tree(Some(tree.clone()));
         Ok(tree)
     }
 
@@ -323,6 +341,13 @@ impl<R: Ranks> Grower<R> {
                 }
                 FULL_OF_NODES if workspace.capacity < sizes.most_nodes => {
                     self.set_capacity((4 * workspace.capacity).min(sizes.most_nodes).min(self.max_capacity))?
+                }
+                DOUBTFUL if kernels.options.is_narrow() => {
+                    let [gradient, hessian] = draft.units()?;
+                    bail!(
+                        "with gradient_bits 16, the greatest pairs make the units {gradient:e} for gradients and {hessian:e} for hessians, \
+                         and most rows' are under that; clip the largest labels or weights, or use 64 bits"
+                    )
                 }
                 DOUBTFUL => {
                     let tree = tree()?;

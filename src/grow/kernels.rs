@@ -33,7 +33,7 @@ params! {
         places: Places, stage: u32, nodes: u32, features: u32, count: u32, masks_at: u32, is_first: u32, group_words: u32,
     }
     struct StepParams {
-        places: Places, rule: Rule, max_depth: u32, most_splits: u32, is_best_first: u32, least_to_divide: u32,
+        places: Places, rule: Rule, max_depth: u32, most_splits: u32, is_best_first: u32, is_narrow: u32, least_to_divide: u32,
         bins: u32, candidates: u32, team: u32, most_parents: u32, most_builds: u32, slots: u32,
         capacity: u32, most_nodes: u32, partition_tile_rows: u32, tile_rows: u32,
         open_at: u32, heap_at: u32, batch_at: u32, found_sets_at: u32,

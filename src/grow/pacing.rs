@@ -156,9 +156,9 @@ fn share_histograms(
     peers.all_reduce(&mut sums, ReduceOp::Sum)?;
 
     let (histograms, faint) = sums.split_at(workspace.pools.len() * plane_bytes / 8);
-    let faint: Vec<_> = faint.iter().map(|&count| u32::try_from(count).unwrap_or(u32::MAX)).collect();
-    let faint =
-        (faint.iter().any(|&count| count > 0)).then(|| (workspace.faint(), bytemuck::cast_slice(&faint)));
+    let faint: Vec<_> =
+        faint.iter().map(|&count| count.clamp(i32::MIN.into(), i32::MAX.into()) as i32).collect();
+    let faint = (is_root && faint != header.faint).then(|| (workspace.faint(), bytemuck::cast_slice(&faint)));
     let mut writes =
         built(builds).zip(bytemuck::cast_slice::<_, u8>(histograms).chunks(plane_bytes)).chain(faint);
     peers.or_end_job(writes.try_for_each(|(span, bytes)| script.gpu.write(span, bytes))).map(|()| header)

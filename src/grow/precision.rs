@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Poller, ReduceOp, Result,
-    tree::{Node, NodeRange, Tree, gradients::quantise, search::LEAST_GAIN, walk::record_leaves},
+    tree::{Node, NodeRange, Tree, gradients::quantise, search::LEAST_GAIN, walk::record_grown},
 };
 
 /// Rounding may change a leaf's sums by this share of their terms' magnitudes.
@@ -89,7 +89,7 @@ fn tally(
     let (gpu, matrix) = (&script.gpu, &script.stepper.kernels.matrix);
     let pairs: Vec<[f32; 2]> = bytemuck::pod_collect_to_vec(&gpu.run_and_read(&[], &[given.pairs])?);
     let leaves = gpu.zeros::<u32>(pairs.len())?;
-    gpu.run(|encoder| record_leaves(encoder, matrix, tree, leaves.span()))?;
+    gpu.run(|encoder| record_grown(encoder, matrix, tree, true, leaves.span()))?;
     let (leaves, mut tallies) = (leaves.to_vec()?, vec![Tally::default(); tree.nodes.len()]);
     for row in sample.into_iter().map(|row| row as usize) {
         let tally = leaves.get(row).and_then(|&leaf| tallies.get_mut(leaf as usize));

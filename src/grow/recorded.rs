@@ -63,7 +63,7 @@ impl Recorded {
                 DOUBTFUL if draft.header.serial == serial => Err(Error::WideRange { tree: number }),
                 _ => Err(fault.clone().unwrap_or_else(|| {
                     Error::invalid(format!(
-                        "tree {number} was recorded, but its encoder was not submitted, or not in order"
+                        "tree {number} was recorded, but its encoder was not submitted, or not in order; do not submit it now"
                     ))
                 })),
             };

@@ -211,6 +211,7 @@ impl Stepper {
             max_depth: options.max_depth,
             most_splits: sizes.most_splits.unwrap_or(NONE),
             is_best_first: (options.policy == GrowPolicy::BestFirst).into(),
+            is_narrow: options.is_narrow().into(),
             least_to_divide: (2.0 * (ROUNDING * options.split.min_child_weight.abs())).to_bits(),
             bins: builder.entries() as u32 - 1,
             candidates: search.candidates(),

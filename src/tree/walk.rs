@@ -151,11 +151,13 @@ impl Rows<'_> {
     }
 }
 
-/// Records writing each row's leaf in a tree that was just grown on `matrix`. It creates no buffer.
-pub(crate) fn record_leaves(
+/// Records adding a tree that was grown on the cuts of `matrix` to its rows' margins or, with `leaves`, writing their leaves.
+/// It creates no buffer.
+pub(crate) fn record_grown(
     encoder: &mut wgpu::CommandEncoder,
     matrix: &BinMatrix,
     tree: &Tree,
+    leaves: bool,
     results: Span<'_>,
 ) -> Result<()> {
     let packed = Packed::new(&[(0, tree)], Keys::GrownOn(matrix))?;
@@ -168,7 +170,7 @@ pub(crate) fn record_leaves(
             commands,
             &Trees { nodes, sets, costs: &packed.costs, full: None },
             0..1,
-            true,
+            leaves,
             results,
         )
     })

@@ -165,9 +165,11 @@ fn a_bad_margin_is_never_hidden_and_a_row_of_no_weight_has_no_effect() -> Result
         let mut labels = Labels::new(gpu(), objective, &[1.0; 2], Some(&[2.0, 0.0]))?;
         let (pairs, loss) = pairs_and_metric(gpu(), &mut labels, &[f32::NAN, 0.0], Metric::Loss)?;
         assert!(pairs[0][0].is_nan() && loss.is_nan(), "{name}");
-        let (pairs, loss) = pairs_and_metric(gpu(), &mut labels, &[0.25, -3e38], Metric::Loss)?;
+        let (pairs, loss) = pairs_and_metric(gpu(), &mut labels, &[0.25, f32::NAN], Metric::Loss)?;
         assert!(pairs[1] == [0.0; 2] && loss.is_finite(), "{name}: {pairs:?}, {loss}");
     }
+    let mut labels = Labels::new(gpu(), Objective::Softmax { classes: 2 }, &[1.0], None)?;
+    assert!(pairs_and_metric(gpu(), &mut labels, &[f32::NAN, 0.0], Metric::Error)?.1.is_nan());
     Ok(())
 }
 
@@ -211,7 +213,7 @@ fn bad_labels_weights_and_settings_are_named() -> Result<()> {
             Objective::Wgsl("fn pair(margin: f32, label: f32) -> vec2<f32> { return vec2(oops); }".into()),
             &[],
             None,
-            "oops",
+            "line 1: no definition in scope for identifier: `oops`",
         ),
     ];
     for (objective, labels, weights, message) in bad {

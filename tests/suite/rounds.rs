@@ -108,9 +108,14 @@ fn validation_margins_follow_the_trees() -> Result<()> {
             gpu.submit(|encoder| grower.record_add(encoder, &valid, &mut valid_margins)),
             Error::InvalidArgument { .. }
         );
-        let mut trees = vec![grower.grow(&pairs, &mut margins)?];
+        let mut trees = Vec::new();
         gpu.submit(|encoder| {
-            grower.record_add(encoder, &valid, &mut valid_margins)?;
+            // The second has grown before the first is added.
+            for rate in [0.3, 0.5] {
+                grower.set_learning_rate(rate);
+                trees.push(grower.grow(&pairs, &mut margins)?);
+                grower.record_add(encoder, &valid, &mut valid_margins)?;
+            }
             grower.set_learning_rate(0.9);
             grower.record(encoder, &pairs, &mut margins)?;
             grower.record_add(encoder, &valid, &mut valid_margins)
@@ -243,6 +248,32 @@ fn a_tree_outgrows_the_first_draft_and_memory_does_not_grow_with_depth_or_rounds
     }
     assert!(made[1] <= made[0] && made[0] < 14 << 20, "{made:?}");
     Ok(())
+}
+
+#[test]
+fn narrow_gradients_refuse_an_outlier_that_would_drown_the_other_rows() {
+    let run = |comm: &ringfold::Communicator| {
+        let (gpu, scene) = (gpu_of(comm.rank()), Scene::new(500 + 2000 * comm.rank(), &[8; 3], 0, 1));
+        let mut grower = Grower::new(
+            comm,
+            &scene.upload(gpu, Layout::Dense, 8)?,
+            GrowOptions::default().gradient_bits(16),
+        )?;
+        let mut margins = gpu.zeros(scene.rows)?;
+        for (outlier, is_refused) in [([-1e9, 1.0], true), ([1.0, 1e5], true), ([1e4, 1e3], false)] {
+            // Rank 0 has nothing but outliers, and rank 1 has more rows.
+            let pairs = vec![if comm.rank() == 0 { outlier } else { [20.0, 1.0] }; scene.rows];
+            let outcome = grower.grow(&gpu.upload(&pairs)?, &mut margins).map_err(|error| error.to_string());
+            assert_eq!(
+                outcome.is_err_and(|error| error.contains("or use 64 bits")),
+                is_refused,
+                "{outlier:?}"
+            );
+            assert_eq!(margins.to_vec()?.iter().all(|&margin| margin == 0.0), is_refused);
+        }
+        Ok(())
+    };
+    job().run_threads(2, run).unwrap();
 }
 
 /// One row in a thousand is positive, so most gradients are a thousandth of the greatest, and soon far less.

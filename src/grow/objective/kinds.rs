@@ -38,6 +38,7 @@ pub enum Objective {
     },
     /// WGSL that defines `fn pair(margin: f32, label: f32) -> vec2<f32>`: a row's gradient and hessian, before its weight.
     /// It may call the functions of [`exact_wgsl`](super::exact_wgsl). Metrics take its margins as predictions.
+    /// It is joined to ringfold's kernel, so names such as `params`, `labels` and `weights` are taken.
     Wgsl(String),
 }
 
@@ -48,7 +49,7 @@ pub enum Metric {
     /// What XGBoost reports for the objective by default: `rmse`, `logloss`, `mlogloss`, `poisson-nloglik`, `gamma-deviance`,
     /// `tweedie-nloglik` or `mphe`.
     Loss,
-    /// The share of rows that are put in the wrong class: `error` or `merror`.
+    /// For labels that are classes, the share of rows that are put in the wrong one: `error` or `merror`.
     Error,
     /// The root mean squared error.
     Rmse,

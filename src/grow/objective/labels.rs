@@ -6,7 +6,7 @@ use super::{
     kernels::{self, METRIC_ROWS, RowsParams, WORKGROUP_SIZE},
 };
 use crate::{
-    DeviceBuffer, Gpu, Result, View, ViewMut,
+    DeviceBuffer, Error, Gpu, Result, View, ViewMut,
     error::{check_len, check_limit},
     gpu::{Commands, Grid, Kernel, Recording, Span},
     grow::{Ranks, kept::Kept},
@@ -55,7 +55,7 @@ struct Rows {
 }
 
 impl Labels {
-    /// With no weights, each row has the weight 1. A row of weight 0 has no effect.
+    /// With no weights, each row has the weight 1. A row of weight 0 has no effect, but needs a label like any other.
     ///
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument), with the row, for a label that the objective cannot take or a weight
@@ -83,7 +83,15 @@ impl Labels {
             objective,
         };
         if let Objective::Wgsl(_) = rows.objective {
-            gpu.pipeline(&kernels::objective(&rows.objective).variant)?;
+            let explain = |error| match error {
+                Error::Device { message } => Error::Device {
+                    message: format!(
+                        "{message} (an objective defines `fn pair(margin: f32, label: f32) -> vec2<f32>`, and no name of its kernel's)"
+                    ),
+                },
+                other => other,
+            };
+            gpu.pipeline(&kernels::objective(&rows.objective).variant).map_err(explain)?;
         }
         Ok(Self {
             pairs: Kept::new(1),
