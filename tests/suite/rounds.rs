@@ -283,17 +283,21 @@ fn narrow_gradients_keep_the_loss_with_few_positives() -> Result<()> {
     let uniform = |index: u64| (mix(index) >> 40) as f32 / (1 << 24) as f32;
     let values: Vec<_> = (0..8 * rows as u64).map(uniform).collect();
     let chance = |row: &[f32]| 0.001 * 36.0 * row[0].powi(5) * row[1].powi(2) * row[2];
-    let labels: Vec<_> =
-        (0..).zip(values.chunks(4)).map(|(row, own)| f32::from(uniform(!row) < chance(own))).collect();
+    let labels: Vec<_> = (0..)
+        .zip(values.chunks(4).take(rows))
+        .map(|(row, own)| f32::from(uniform(!row) < chance(own)))
+        .collect();
     let [own, unseen] = [0, 1].map(|part| Floats::row_major(&values[4 * rows * part..][..4 * rows], 4));
     let cuts = Cuts::quantiles(&Alone, own, 64, &[])?;
     let (matrix, valid) =
         (BinMatrix::from_floats(gpu, &cuts, own)?, BinMatrix::from_floats(gpu, &cuts, unseen)?);
-    let loss = |bits| {
-        let options = GrowOptions::default().max_depth(3).gradient_bits(bits);
-        let mut run = Run::new(&Alone, gpu, &matrix, Objective::Logistic, &labels[..rows], options)?;
+    // Against the true chances, the loss is that of endless unseen rows, and not of the 200 positives among these.
+    let chances: Vec<_> = values[4 * rows..].chunks(4).map(chance).collect();
+    let loss = |bits, seed| {
+        let options = GrowOptions::default().max_depth(3).gradient_bits(bits).seed(seed);
+        let mut run = Run::new(&Alone, gpu, &matrix, Objective::Logistic, &labels, options)?;
         let (mut valid_labels, mut margins) =
-            (Labels::new(gpu, Objective::Logistic, &labels[rows..], None)?, gpu.zeros(rows)?);
+            (Labels::new(gpu, Objective::Logistic, &chances, None)?, gpu.zeros(rows)?);
         for _ in 0..30 {
             run.grow()?;
             gpu.submit(|encoder| run.grower.record_add(encoder, &valid, &mut margins))?;
@@ -301,8 +305,11 @@ fn narrow_gradients_keep_the_loss_with_few_positives() -> Result<()> {
         gpu.submit(|encoder| valid_labels.record_metric(encoder, Metric::Loss, &margins))?;
         valid_labels.read_metrics(&Alone).map(|losses| losses[0])
     };
-    let (narrow, default) = (loss(16)?, loss(64)?);
-    println!("{narrow} against {default}");
-    assert!((narrow / default - 1.0).abs() < 1e-3 && default < 0.007, "{narrow} against {default}");
+    let default = loss(64, 0)?;
+    for seed in sweep([0], 1..8) {
+        let change = loss(16, seed)? / default - 1.0;
+        println!("seed {seed}: the loss changes by {:+.4}%", 100.0 * change);
+        assert!(change.abs() < 1e-3 && default < 0.007, "seed {seed}: {change} of {default}");
+    }
     Ok(())
 }
