@@ -114,7 +114,7 @@ def traffic(times: Times, driver: Variables) -> str:
     return (
         f"A round of depth 6 on 1 Mi rows takes {times('host') / 1e3:.2f} ms of the calling"
         f" thread's CPU time. At 10 Mi rows, it takes {times('tenfold'):.2f}× as long per row.\n"
-        f"The best-first tree takes {times('readbacks'):.0f} readbacks. At depth 14,"
+        f"Readbacks for the best-first tree: {times('readbacks'):.0f}. At depth 14,"
         f" two ranks all-reduce {histograms_per_split(driver):.2f} histograms per split."
     )
 

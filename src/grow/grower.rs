@@ -165,8 +165,7 @@ impl<R: Ranks> Grower<R> {
     /// [`read_trees`](Self::read_trees).
     ///
     /// It records all the steps that any tree could need: one for each level that fits in `histogram_bytes` or, under
-    /// `max_leaves`, one for each leaf.
-    /// So with that limit, [`grow`](Self::grow) is usually faster.
+    /// `max_leaves`, one for each leaf. So with that limit, [`grow`](Self::grow) is usually faster.
     ///
     /// # Errors
     /// [`LimitExceeded`](crate::Error::LimitExceeded) if a tree could need over 65,536 leaves,
