@@ -110,7 +110,11 @@ fn pair_and_loss(objective: &Objective, margin: f64) -> [f64; 3] {
         Objective::Logistic => [chance - 1.0, chance * (1.0 - chance), -chance.ln()],
         Objective::Softmax { .. } => [chance, 2.0 * chance * (1.0 - chance), -(1.0 - chance).ln()],
         Objective::Poisson { .. } => [mean - 1.0, (margin + 0.7).exp(), mean - margin],
-        Objective::Gamma => [1.0 - 1.0 / mean, 1.0 / mean, 2.0 * (margin + 1.0 / mean - 1.0)],
+        Objective::Gamma => {
+            // XGBoost's deviance adds this to both.
+            let ratio = (1.0 + 1e-6) / (mean + 1e-6);
+            [1.0 - 1.0 / mean, 1.0 / mean, 2.0 * (ratio - 1.0 - ratio.ln())]
+        }
         Objective::Tweedie { .. } => {
             [2.0 * (margin / 2.0).sinh(), (margin / 2.0).cosh(), 4.0 * (margin / 2.0).cosh()]
         }
