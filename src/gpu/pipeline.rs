@@ -52,14 +52,23 @@ impl Pipelines {
 /// naga recurses once for each operator or `else if` in a chain, and each of those has a punctuation
 /// mark. Pages that it does not reach cost only address space.
 pub fn with_stack_for<R: Send>(source: &str, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-    let builder = thread::Builder::new().name("ringfold compiler".into());
     let levels = source.bytes().filter(u8::is_ascii_punctuation).count();
+    thread::scope(|scope| join_compiler(spawn_compiler(scope, levels, work)?))
+}
+
+/// Starts `work` on a thread that has room for any of ringfold's own kernels, and for `levels` more of naga's recursion.
+pub(super) fn spawn_compiler<'scope, R: Send + 'scope>(
+    scope: &'scope thread::Scope<'scope, '_>,
+    levels: usize,
+    work: impl FnOnce() -> Result<R> + Send + 'scope,
+) -> Result<thread::ScopedJoinHandle<'scope, Result<R>>> {
+    let builder = thread::Builder::new().name("ringfold compiler".into());
     let builder = builder.stack_size(STACK_PER_LEVEL.saturating_mul(levels).saturating_add(16 << 20));
-    thread::scope(|scope| {
-        let compiler =
-            builder.spawn_scoped(scope, work).map_err(|_| Error::OutOfMemory { memory: "host" })?;
-        compiler.join().map_err(|_| Error::Device { message: "the shader compiler panicked".into() })?
-    })
+    builder.spawn_scoped(scope, work).map_err(|_| Error::OutOfMemory { memory: "host" })
+}
+
+pub(super) fn join_compiler<R>(compiler: thread::ScopedJoinHandle<'_, Result<R>>) -> Result<R> {
+    compiler.join().map_err(|_| Error::Device { message: "the shader compiler panicked".into() })?
 }
 
 fn compile(device: &wgpu::Device, variant: &Variant) -> Result<Pipeline> {

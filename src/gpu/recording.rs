@@ -2,11 +2,13 @@
 
 use std::{collections::HashSet, sync::Arc, thread};
 
-use super::{Commands, Gpu, pieces::Command, pool::Held};
-use crate::{Error, Result};
-
-/// naga and the drivers' compilers recurse deeply.
-const COMPILER_STACK_BYTES: usize = 16 << 20;
+use super::{
+    Commands, Gpu,
+    pieces::Command,
+    pipeline::{join_compiler, spawn_compiler},
+    pool::Held,
+};
+use crate::Result;
 
 /// Checked commands with their bind groups, which keep their buffers alive.
 #[derive(Clone)]
@@ -42,17 +44,11 @@ impl Gpu {
         build(&mut commands)?;
         let missing = commands.wanted.iter().flatten().filter(|variant| !self.has_pipeline(variant));
         thread::scope(|scope| {
-            let spawn = |variant| {
-                let builder = thread::Builder::new().name("ringfold compiler".into());
-                builder.stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, move || self.pipeline(variant))
-            };
+            let compilers: Vec<_> =
+                missing.map(|variant| spawn_compiler(scope, 0, || self.pipeline(variant))).collect();
             // Every thread is joined: a driver may keep state for one, which must go before the driver does.
-            let join = |compiler: std::io::Result<thread::ScopedJoinHandle<'_, _>>| {
-                let outcome = compiler.map_err(|_| Error::OutOfMemory { memory: "host" })?.join();
-                outcome.map_err(|_| Error::Device { message: "the shader compiler panicked".into() })?
-            };
-            let compilers: Vec<_> = missing.map(spawn).collect();
-            let outcomes: Vec<Result<_>> = compilers.into_iter().map(join).collect();
+            let outcomes: Vec<_> =
+                compilers.into_iter().map(|compiler| compiler.and_then(join_compiler)).collect();
             outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
         })
     }

@@ -109,16 +109,14 @@ impl Workspace {
 
         let mut len = pages;
         let mut part = |words: u64| {
-            len..{
-                len += words;
-                len
-            }
+            len += words;
+            len - words..len
         };
         let ranges = part(2 * pages * capacity);
         let parts = Parts {
             sets: part(set_words * capacity),
             open: part(2 * capacity),
-            heap: part(capacity.next_multiple_of(2)),
+            heap: part(capacity),
             batch: part(sizes.batch),
             masks: part(needs.mask_words * searched),
             found_sets: part(needs.search.category_words() as u64 * searched),

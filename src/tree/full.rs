@@ -6,8 +6,8 @@ use crate::{DeviceBuffer, Gpu, Result};
 const LEAST_DEPTH: u32 = 3;
 const MAX_DEPTH: u32 = 10;
 
-/// Trees with fewer than this share of the leaves that their depth allows are walked faster as they are.
-const LEAST_SHARE: usize = 8;
+/// Filling trees out may multiply their leaves by at most this.
+const MAX_GROWTH: usize = 8;
 
 /// The shader's keys tell the two zeros apart, and infinity from the greatest finite value.
 fn least_key_on_right(threshold: f32) -> u32 {
@@ -29,7 +29,7 @@ impl FullTrees {
         }
         let (len, nodes) =
             (trees.len() << depth, trees.iter().map(|(_, tree)| tree.nodes.len()).sum::<usize>());
-        if len > LEAST_SHARE * nodes / 2 || 8 * len as u64 > gpu.max_binding_bytes() {
+        if len > MAX_GROWTH * nodes / 2 || 8 * len as u64 > gpu.max_binding_bytes() {
             return Ok(None);
         }
         let (mut splits, mut leaves) = (vec![[0; 2]; len], Vec::with_capacity(len));
