@@ -1,4 +1,4 @@
-// Adds each row's weighted error to an exact sum: `src/grow/objective/exact_sum.rs` has its form. A workgroup gathers its rows first.
+// Adds each row's weighted error to an exact sum: `src/grow/exact_sum.rs` has its form. A workgroup gathers its rows first.
 
 #import exact, f32, grid, losses, rows_in_classes, u64
 

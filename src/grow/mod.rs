@@ -5,6 +5,7 @@
 //! For one device, pass [`Alone`] in place of a communicator.
 
 mod draft;
+mod exact_sum;
 mod features;
 mod grower;
 mod kept;

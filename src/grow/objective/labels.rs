@@ -2,14 +2,17 @@
 
 use super::{
     Metric, Objective,
-    exact_sum::{ExactSum, totals},
     kernels::{self, METRIC_ROWS, RowsParams, WORKGROUP_SIZE},
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result, View, ViewMut,
     error::{check_len, check_limit},
     gpu::{Commands, Grid, Kernel, Recording, Span},
-    grow::{Ranks, kept::Kept},
+    grow::{
+        Ranks,
+        exact_sum::{ExactSum, totals},
+        kept::Kept,
+    },
     tree::matrix::PAIR_BYTES,
 };
 

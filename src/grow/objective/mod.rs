@@ -1,6 +1,5 @@
 //! Objectives and metrics on the device.
 
-mod exact_sum;
 pub(crate) mod kernels;
 mod kinds;
 mod labels;
