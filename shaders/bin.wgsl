@@ -16,6 +16,8 @@ struct Params {
     len: u32,
     // The greatest power of two that is at most the widest feature's bins.
     first_step: u32,
+    // A feature has a bin for every value of the type, so none is left to mean "missing".
+    is_full: u32,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -80,6 +82,9 @@ fn find_bins(places: vec4<u32>) -> vec4<u32> {
 #if ENTRIES
     return first_bin + select(vec4(ABSENT), own_bin, present & (given == feature));
 #else
+    if (params.is_full != 0u) & !all(present) {
+        note_fault(true, FAULT_NO_MISSING, vec4(floats.first_row + culprit(rows, !present), culprit(feature, !present), BIN_BITS, 0u));
+    }
     return select(vec4(BIN_MASK), own_bin, present);
 #endif
 }

@@ -40,6 +40,13 @@ pub enum Error {
     #[error("out of {memory} memory")]
     #[non_exhaustive]
     OutOfMemory { memory: &'static str },
+    /// A device has too little memory for a training. `bytes` is an estimate of what that needs.
+    #[error(
+        "out of device memory: training on these {rows} rows needs about {} MiB; use more devices, or fewer rows, features or bins",
+        bytes.div_ceil(1 << 20)
+    )]
+    #[non_exhaustive]
+    DataTooLarge { rows: u64, bytes: u64 },
     /// A buffer belongs to another device, or to another [`Gpu`](crate::Gpu) that adopted the same one.
     #[error("{what} belongs to another device, or to another `Gpu` on it")]
     #[non_exhaustive]
@@ -180,6 +187,10 @@ pub enum Error {
     #[error("node {node} of tree {tree} {problem}")]
     #[non_exhaustive]
     BadTree { tree: usize, node: usize, problem: String },
+    /// A model file is damaged, or holds a kind of model that ringfold cannot use.
+    #[error("{file} {problem}")]
+    #[non_exhaustive]
+    BadModel { file: String, problem: String },
     /// Two ranks brought different cuts or options to one model. Every rank of the group gets this error.
     #[error("ranks disagree on {what}: rank {rank} has {value}, but rank {other_rank} has {other_value}")]
     #[non_exhaustive]
@@ -334,6 +345,10 @@ impl Error {
 
     pub(crate) fn unknown_column(row: usize, column: u32, features: usize) -> Self {
         Self::BadCsr { row, problem: format!("has column {column}, and there are {features} features") }
+    }
+
+    pub(crate) fn margin_overflow(row: usize) -> Self {
+        Self::invalid(format!("adding a leaf's value left row {row} with a margin that is not finite"))
     }
 
     pub(crate) fn transport(message: impl Into<String>) -> Self {

@@ -68,13 +68,16 @@ const FAULTS: &[(&str, Explain)] = &[
         value: u64::from(high) << 32 | u64::from(low),
         limit: 1 << 40,
     }),
-    ("MARGIN", |[row, ..]| {
-        Error::invalid(format!("adding a leaf's value left row {row} with a margin that is not finite"))
-    }),
+    ("MARGIN", |[row, ..]| Error::margin_overflow(row as _)),
     ("CATEGORY", |[row, feature, bits, _]| Error::BadCategory {
         row: row as _,
         feature: feature as _,
         value: f32::from_bits(bits),
+    }),
+    ("NO_MISSING", |[row, feature, bits, _]| {
+        Error::invalid(format!(
+            "row {row} has no bin for feature {feature}, and the widest feature takes every value of u{bits}; use fewer bins, or a wider type"
+        ))
     }),
     ("UNSORTED_COLUMNS", |[row, previous, column, _]| Error::unsorted_csr(row as _, previous, column)),
     ("COLUMN", |[row, column, features, _]| Error::unknown_column(row as _, column, features as _)),

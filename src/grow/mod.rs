@@ -22,7 +22,8 @@ mod sizes;
 mod stepper;
 mod workspace;
 
+pub use exact_sum::ExactSum;
 pub use grower::Grower;
 pub use objective::{Labels, Metric, Objective, exact_wgsl};
 pub use options::{GrowOptions, GrowPolicy};
-pub use ranks::{Alone, Ranks};
+pub use ranks::{Alone, Peers, Ranks};

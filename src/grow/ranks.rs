@@ -6,21 +6,23 @@ use crate::{Communicator, Destination, Error, OwnThread, Poller, ReduceOp, Resul
 
 /// The ranks that build one model together: a [`Communicator`], a [`SharedCommunicator`](crate::SharedCommunicator), or
 /// [`Alone`]. This trait is sealed.
-pub trait Ranks: Sealed {}
+pub trait Ranks: Sealed {
+    /// Who polls the communicator.
+    type Poller: Poller;
+
+    /// These ranks, with the calls that keep them in step.
+    fn peers(&self) -> Peers<Self::Poller>;
+}
 
 /// In place of a communicator, for a model on one device.
 #[derive(Clone, Copy, Debug)]
 pub struct Alone;
 
-pub trait Sealed {
-    type Poller: Poller;
+pub trait Sealed {}
 
-    fn peers(&self) -> Peers<Self::Poller>;
-}
+impl Sealed for Alone {}
 
-impl Ranks for Alone {}
-
-impl Sealed for Alone {
+impl Ranks for Alone {
     type Poller = OwnThread;
 
     fn peers(&self) -> Peers<OwnThread> {
@@ -28,9 +30,9 @@ impl Sealed for Alone {
     }
 }
 
-impl<M: Poller> Ranks for Communicator<M> {}
+impl<M: Poller> Sealed for Communicator<M> {}
 
-impl<M: Poller> Sealed for Communicator<M> {
+impl<M: Poller> Ranks for Communicator<M> {
     type Poller = M;
 
     fn peers(&self) -> Peers<M> {
@@ -38,11 +40,16 @@ impl<M: Poller> Sealed for Communicator<M> {
     }
 }
 
-/// A communicator, unless there is only one rank.
+/// What a booster's ranks do together. Every rank makes the same calls, and on one rank they cost nothing.
 #[derive(Debug)]
 pub struct Peers<M>(Option<Communicator<M>>);
 
 impl<M: Poller> Peers<M> {
+    /// The communicator, unless there is only one rank.
+    pub fn communicator(&self) -> Option<&Communicator<M>> {
+        self.0.as_ref()
+    }
+
     pub(super) fn is_alone(&self) -> bool {
         self.0.is_none()
     }
@@ -57,8 +64,8 @@ impl<M: Poller> Peers<M> {
         self.0.as_ref().map_or(0, Communicator::group_id)
     }
 
-    /// Makes any rank's error an error on every rank.
-    pub(super) fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+    /// Makes any rank's error an error on every rank: [`PeerRefused`](Error::PeerRefused) on the others.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
         self.0.iter().try_for_each(|comm| comm.agree(outcome.as_ref().map(drop).map_err(Error::clone)))?;
         outcome
     }
@@ -68,24 +75,22 @@ impl<M: Poller> Peers<M> {
         outcome.inspect_err(|error| self.0.iter().for_each(|comm| comm.fail(error)))
     }
 
-    pub(super) fn all_reduce<D: Destination<Op: From<ReduceOp>>>(
-        &self,
-        mut data: D,
-        op: ReduceOp,
-    ) -> Result<()> {
+    /// As [`Communicator::all_reduce`].
+    pub fn all_reduce<D: Destination<Op: From<ReduceOp>>>(&self, mut data: D, op: ReduceOp) -> Result<()> {
         self.0.iter().try_for_each(|comm| comm.all_reduce(&mut data, op))
     }
 
     /// The sum of `value` over the ranks before this one, and over all.
-    pub(super) fn sum_before(&self, value: u64) -> Result<(u64, u64)> {
+    pub fn sum_before(&self, value: u64) -> Result<(u64, u64)> {
         let Some(comm) = &self.0 else { return Ok((0, value)) };
         let mut all = vec![0; comm.size()];
         comm.all_gather(&[value], &mut all)?;
         Ok((all[..comm.rank()].iter().sum(), all.iter().sum()))
     }
 
-    /// Fails on every rank if two describe one of these things differently.
-    pub(super) fn check_same(&self, things: &[(&str, String)]) -> Result<()> {
+    /// Takes the names of some things, each with one line that describes it. If two ranks' lines differ, all
+    /// get [`ModelMismatch`](Error::ModelMismatch).
+    pub fn check_same(&self, things: &[(&str, String)]) -> Result<()> {
         let Some(comm) = &self.0 else { return Ok(()) };
         let own: String = things.iter().map(|(_, value)| format!("{value}\n")).collect();
         let mut all = Vec::new();

@@ -1,12 +1,10 @@
 //! From floats to bins, on the device.
 
 use super::{
-    Bin, BinLayout, BinMatrix, Cuts, DeviceFloats, Floats,
-    bins::Geometry,
+    Bin, Cuts, DeviceFloats,
     cuts::bound_key,
     floats::{Order, Shape, check_features},
     kernels::{self, BinParams},
-    matrix::Place,
 };
 use crate::{
     DeviceBuffer, Gpu, Result, ViewMut,
@@ -18,12 +16,12 @@ use crate::{
 /// As in `shaders/bin.wgsl`.
 const CATEGORICAL: u32 = 1 << 31;
 
-fn greatest<B: Bin>() -> u32 {
+pub(super) fn greatest<B: Bin>() -> u32 {
     u32::MAX >> (32 - 8 * size_of::<B>())
 }
 
 /// Bins floats that are on the device, in your encoder. For floats on the host, use
-/// [`BinMatrix::from_floats`].
+/// [`BinMatrix::from_floats`](super::BinMatrix::from_floats).
 ///
 /// A value that is no category of a categorical feature counts as missing. If it is negative, fractional
 /// or too large, it is also reported at the next wait, as [`BadCategory`](crate::Error::BadCategory).
@@ -66,9 +64,12 @@ impl Binner {
         })
     }
 
-    /// Records writing the bins of `floats` in the layout [`Dense`](BinLayout::Dense), whatever their own
-    /// layout is. A missing value becomes the greatest value of `B`, so no feature may have more bins than that.
-    /// For rows that come in batches, pass a view of `bins` for each.
+    /// Records writing the bins of `floats` in the layout [`Dense`](super::BinLayout::Dense), whatever their own
+    /// layout is. A missing value becomes the greatest value of `B`. If a feature needs that value for a bin, as with 256 bins
+    /// in `u8`, then any missing value is an error at the next wait.
+    ///
+    /// For rows that come in batches, pass a view of `bins` for each, or a buffer for each and then call
+    /// [`BinMatrix::from_buffers`](super::BinMatrix::from_buffers).
     pub fn record<'a, B: Bin>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
@@ -78,13 +79,13 @@ impl Binner {
         check_limit(
             "the number of one feature's bins in this type",
             self.widest as u64,
-            greatest::<B>().into(),
+            u64::from(greatest::<B>()) + 1,
         )
         .and_then(|()| self.record_any(encoder, floats, bins.into(), false))
         .inspect_err(last_error::note)
     }
 
-    /// Records writing a global bin for each entry of CSR `floats`, for [`BinMatrix::from_csr_buffer`].
+    /// Records writing a global bin for each entry of CSR `floats`, for [`BinMatrix::from_csr_buffer`](super::BinMatrix::from_csr_buffer).
     /// An entry that is missing becomes 2³¹ plus its feature's first bin, which a CSR matrix of `u32` passes over.
     pub fn record_csr<'a>(
         &self,
@@ -98,7 +99,7 @@ impl Binner {
         self.record_any(encoder, floats, bins.into(), true).inspect_err(last_error::note)
     }
 
-    fn record_any<B: Bin>(
+    pub(super) fn record_any<B: Bin>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
         floats: DeviceFloats<'_>,
@@ -121,7 +122,8 @@ impl Binner {
                 ("bins", bins),
             ];
             let first_step = (self.widest + 1).next_power_of_two() as u32 / 2;
-            let params = BinParams { floats: floats.params, bins_at, len: len as u32, first_step };
+            let is_full = (self.widest as u64 > greatest::<B>().into()).into();
+            let params = BinParams { floats: floats.params, bins_at, len: len as u32, first_step, is_full };
             let kernel = kernels::bin(gpu.tuning(), 8 * size_of::<B>() as u32, floats.is_csr(), entries);
             let quads = if len == 0 { 0 } else { (len as u64 + u64::from(bins_at % 4)).div_ceil(4) };
             let quad_cost = 4 * (1 + kernels::search_turns(self.widest) + floats.search_turns);
@@ -129,89 +131,4 @@ impl Binner {
             commands.dispatch(&kernel, params, &[&own[..], &floats.bindings()].concat(), grid)
         })
     }
-
-    fn dense_matrix<B: Bin>(&self, cuts: &Cuts, floats: Floats<'_>, has_missing: bool) -> Result<BinMatrix> {
-        let (gpu, Shape { rows, features, .. }) = (self.keys.gpu(), floats.shape);
-        let layout = BinLayout::Dense { missing: has_missing.then_some(greatest::<B>()) };
-        BinMatrix::new(
-            gpu,
-            Geometry::new::<B>(layout, rows, cuts.cut_ptrs(), rows * features)?,
-            |first, count| {
-                let mut page = gpu.zeros::<B>(count * features)?;
-                floats.for_each_batch(gpu, first..first + count, usize::MAX, |rows, batch| {
-                    let bins =
-                        page.view_mut((rows.start - first) * features..(rows.end - first) * features)?;
-                    gpu.run(|encoder| self.record_any(encoder, batch, bins, false))
-                })?;
-                Ok(Place::whole(page))
-            },
-        )
-    }
-
-    fn csr_matrix(&self, cuts: &Cuts, floats: Floats<'_>, row_ptrs: &[usize]) -> Result<BinMatrix> {
-        let (gpu, geometry) =
-            (self.keys.gpu(), Geometry::csr::<u32>(row_ptrs, cuts.cut_ptrs(), floats.values.len())?);
-        BinMatrix::csr(gpu, geometry, row_ptrs, |page_rows| {
-            let first = row_ptrs[page_rows.start];
-            let mut page = gpu.zeros::<u32>(row_ptrs[page_rows.end] - first)?;
-            floats.for_each_batch(gpu, page_rows, usize::MAX, |rows, batch| {
-                let bins = page.view_mut(row_ptrs[rows.start] - first..row_ptrs[rows.end] - first)?;
-                gpu.run(|encoder| self.record_any(encoder, batch, bins, true))
-            })?;
-            Ok(Place::whole(page))
-        })
-    }
-}
-
-impl BinMatrix {
-    /// Bins `floats` on the device, 8 MiB of them at a time, and waits. The matrix keeps the cuts.
-    ///
-    /// CSR floats give a CSR matrix of `u32`. Others give a dense one, of the narrowest type that holds the
-    /// widest feature's bins and, if any value may be missing, one more.
-    pub fn from_floats(gpu: &Gpu, cuts: &Cuts, floats: Floats<'_>) -> Result<Self> {
-        Self::bin(gpu, cuts, floats).inspect_err(last_error::note)
-    }
-
-    fn bin(gpu: &Gpu, cuts: &Cuts, floats: Floats<'_>) -> Result<Self> {
-        floats.check()?;
-        check_features(floats.shape.features, cuts.features(), "the cuts have")?;
-        let own = gpu.with_own_faults()?;
-        let binner = Binner::new(&own, cuts)?;
-        let matrix = if let Order::Csr { row_ptrs } = floats.shape.order {
-            binner.csr_matrix(cuts, floats, row_ptrs)?
-        } else {
-            let has_missing = (0..cuts.features()).any(|feature| cuts.leaves_values_out(feature))
-                || floats.values.iter().any(|value| value.is_nan());
-            match binner.widest + usize::from(has_missing) {
-                ..=0x100 => binner.dense_matrix::<u8>(cuts, floats, has_missing)?,
-                0x101..=0x1_0000 => binner.dense_matrix::<u16>(cuts, floats, has_missing)?,
-                _ => binner.dense_matrix::<u32>(cuts, floats, has_missing)?,
-            }
-        };
-        own.synchronize()?;
-        Ok(matrix.reporting_to(gpu).with_cuts(cuts)?.with_unbinned(unbinned_features(cuts, floats)))
-    }
-}
-
-/// The features that have a value for which there is no bin, in ascending order.
-fn unbinned_features(cuts: &Cuts, floats: Floats<'_>) -> Vec<usize> {
-    let mut open: Vec<_> = (0..cuts.features()).map(|feature| cuts.leaves_values_out(feature)).collect();
-    let (mut found, Some(first), Some(last)) =
-        (Vec::new(), open.iter().position(|&open| open), open.iter().rposition(|&open| open))
-    else {
-        return Vec::new();
-    };
-    floats.for_each_value(first..last + 1, |_, feature, value| {
-        // Categories are usually 0, 1, 2 and so on.
-        let has_bin = |own: &[f32]| {
-            own.get(value as usize) == Some(&value)
-                || own.binary_search_by(|cut| cut.total_cmp(&(value + 0.0))).is_ok()
-        };
-        if open[feature] && !has_bin(cuts.feature(feature)) {
-            open[feature] = false;
-            found.push(feature);
-        }
-    });
-    found.sort_unstable();
-    found
 }

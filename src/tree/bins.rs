@@ -134,6 +134,10 @@ impl Geometry {
         Ok(Self { entries: Some(row_ptrs[rows] - row_ptrs[0]), ..padded })
     }
 
+    pub(super) fn row_bytes(&self) -> u64 {
+        (self.columns as u64).saturating_mul(self.bin_bytes as u64)
+    }
+
     pub(super) fn is_global(&self) -> bool {
         matches!(self.layout, BinLayout::DenseGlobal { .. })
     }

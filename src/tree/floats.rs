@@ -81,24 +81,41 @@ pub struct Floats<'a> {
     pub(crate) shape: Shape<'a>,
     pub(crate) values: &'a [f32],
     pub(crate) columns: &'a [u32],
+    /// The number that errors give to the first row.
+    pub(crate) first_row: usize,
 }
 
 impl<'a> Floats<'a> {
     /// Row after row.
     pub fn row_major(values: &'a [f32], features: usize) -> Self {
-        Self { shape: Shape::new(Order::RowMajor, values.len(), features), values, columns: &[] }
+        Self {
+            shape: Shape::new(Order::RowMajor, values.len(), features),
+            values,
+            columns: &[],
+            first_row: 0,
+        }
     }
 
     /// Feature after feature.
     pub fn column_major(values: &'a [f32], features: usize) -> Self {
-        Self { shape: Shape::new(Order::ColumnMajor, values.len(), features), values, columns: &[] }
+        Self {
+            shape: Shape::new(Order::ColumnMajor, values.len(), features),
+            values,
+            columns: &[],
+            first_row: 0,
+        }
     }
 
     /// Compressed sparse rows. Row `r` has the entries `row_ptrs[r]..row_ptrs[r + 1]` of `columns` and
     /// `values`, with ascending columns. A feature with no entry is missing, and not zero. The first pointer
     /// need not be 0, so a slice of `row_ptrs` gives a shard.
     pub fn csr(row_ptrs: &'a [usize], columns: &'a [u32], values: &'a [f32], features: usize) -> Self {
-        Self { shape: Shape::new(Order::Csr { row_ptrs }, values.len(), features), values, columns }
+        Self {
+            shape: Shape::new(Order::Csr { row_ptrs }, values.len(), features),
+            values,
+            columns,
+            first_row: 0,
+        }
     }
 
     /// The number of rows.
@@ -106,10 +123,27 @@ impl<'a> Floats<'a> {
         self.shape.rows
     }
 
+    /// The same rows, which errors count from `first_row`.
+    #[must_use]
+    pub fn counting_from(self, first_row: usize) -> Self {
+        Self { first_row, ..self }
+    }
+
+    /// The values of these rows, which have been checked.
+    pub(super) fn own_values(&self) -> &'a [f32] {
+        match self.shape.order {
+            Order::Csr { row_ptrs } => &self.values[row_ptrs[0]..row_ptrs[self.rows()]],
+            _ => self.values,
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
-        self.shape.check(self.values.len(), self.columns.len())?;
+        self.shape.check(self.values.len(), self.columns.len()).map_err(|error| match error {
+            Error::BadCsr { row, problem } => Error::BadCsr { row: self.first_row + row, problem },
+            other => other,
+        })?;
         let Order::Csr { row_ptrs } = self.shape.order else { return Ok(()) };
-        for (row, bounds) in row_ptrs.windows(2).enumerate() {
+        for (row, bounds) in (self.first_row..).zip(row_ptrs.windows(2)) {
             let columns = &self.columns[bounds[0]..bounds[1]];
             if let Some(pair) = columns.windows(2).find(|pair| pair[0] >= pair[1]) {
                 return Err(Error::unsorted_csr(row, pair[0], pair[1]));
@@ -122,18 +156,17 @@ impl<'a> Floats<'a> {
     }
 
     /// Calls `visit` with the row, the feature and the value of each value of `features` that is not missing.
+    /// Rows count from `first_row`.
     pub(crate) fn for_each_value(&self, features: Range<usize>, mut visit: impl FnMut(usize, usize, f32)) {
         let mut visit = |row, feature, value: f32| {
             if !value.is_nan() {
-                visit(row, feature, value);
+                visit(self.first_row + row, feature, value);
             }
         };
         match self.shape.order {
-            Order::RowMajor => {
-                (self.values.chunks_exact(self.shape.features).enumerate()).for_each(|(row, values)| {
-                    features.clone().for_each(|feature| visit(row, feature, values[feature]))
-                })
-            }
+            Order::RowMajor => (self.values.chunks_exact(self.shape.features.max(1)).enumerate()).for_each(
+                |(row, values)| features.clone().for_each(|feature| visit(row, feature, values[feature])),
+            ),
             Order::ColumnMajor => features.for_each(|feature| {
                 let values = &self.values[feature * self.rows()..][..self.rows()];
                 values.iter().enumerate().for_each(|(row, &value)| visit(row, feature, value));
@@ -192,7 +225,7 @@ impl<'a> Floats<'a> {
                 shape: Shape { order, rows: end - first, features },
                 values: (&values).into(),
                 columns: Some((&columns).into()),
-                checked_from: Some(first),
+                checked_from: Some(self.first_row + first),
             };
             submit(first..end, batch)?;
             first = end;

@@ -20,7 +20,7 @@ params! {
     }
 
     struct CheckParams { floats: FloatParams }
-    struct BinParams { floats: FloatParams, bins_at: u32, len: u32, first_step: u32 }
+    struct BinParams { floats: FloatParams, bins_at: u32, len: u32, first_step: u32, is_full: u32 }
     struct PredictFloatsParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }
     struct PredictFullParams { floats: FloatParams, first_tree: u32, end_tree: u32, results_at: u32, depth: u32 }
     struct PredictBinsParams { page: PageParams, first_tree: u32, end_tree: u32, results_at: u32, wants_leaves: u32 }

@@ -64,8 +64,8 @@ pub(crate) type PageView<'a> = (PageParams, [(&'static str, Span<'a>); 2]);
 
 impl Place {
     /// Rows that fill a buffer of their own.
-    pub(super) fn whole<B: Bin>(bins: DeviceBuffer<B>) -> Self {
-        Self { is_checked: true, ..Self::within(&bins, 0..bins.span().len) }
+    pub(super) fn whole<B: Bin>(bins: &DeviceBuffer<B>) -> Self {
+        Self { is_checked: true, ..Self::within(bins, 0..bins.span().len) }
     }
 
     /// Rows in a caller's buffer.
@@ -96,7 +96,7 @@ impl BinMatrix {
             } else {
                 gpu.upload(&bins[first_row * columns..][..count * columns])?
             };
-            Ok(Place { column_step: count, ..Place::whole(page) })
+            Ok(Place { column_step: count, ..Place::whole(&page) })
         })
     }
 
@@ -124,6 +124,38 @@ impl BinMatrix {
         })
     }
 
+    /// Like [`from_buffer`](Self::from_buffer), for rows that go on from one buffer to the next, so that there may be more than
+    /// a buffer holds. Each has whole rows, one after another. A few large buffers are faster than many small ones.
+    pub fn from_buffers<B: Bin>(
+        layout: BinLayout,
+        cut_ptrs: &[u32],
+        buffers: &[DeviceBuffer<B>],
+    ) -> Result<Self> {
+        let empty = Geometry::new::<B>(layout, 0, cut_ptrs, 0)?;
+        let columns = empty.columns;
+        let Some(gpu) = buffers.first().map(DeviceBuffer::gpu).filter(|_| !empty.is_column_major()) else {
+            bail!("`from_buffers` needs at least one buffer, and a layout that is not column-major");
+        };
+        let mut starts = vec![0];
+        for (index, bins) in buffers.iter().enumerate() {
+            gpu.check_owns("a buffer of bins", bins.gpu())?;
+            if !bins.len().is_multiple_of(columns) {
+                bail!("buffer {index} has {} bins, which are not whole rows of {columns}", bins.len());
+            }
+            starts.push(starts[index] + bins.len() / columns.max(1));
+        }
+        let rows = starts[buffers.len()];
+        let geometry = Geometry::new::<B>(layout, rows, cut_ptrs, rows * columns)?;
+        let buffer_of = |row: usize| starts[..buffers.len()].partition_point(|&start| start <= row) - 1;
+        let fitting = Self::fitting_rows(gpu, &geometry);
+        let page_rows = |first: usize| fitting.min(starts[buffer_of(first) + 1] - first);
+        Self::paged(gpu, geometry, page_rows, |rows| {
+            let buffer = buffer_of(rows.start);
+            let at = |row: usize| ((row - starts[buffer]) * columns * size_of::<B>()) as u64;
+            Ok(Place::within(&buffers[buffer], at(rows.start)..at(rows.end)))
+        })
+    }
+
     /// Checks every value and uploads a CSR matrix, in which rows may have any lengths. Row `r` is
     /// `bins[row_ptrs[r]..row_ptrs[r + 1]]`: the ascending global bins of its present features.
     pub fn upload_csr<B: Bin>(gpu: &Gpu, row_ptrs: &[usize], cut_ptrs: &[u32], bins: &[B]) -> Result<Self> {
@@ -131,7 +163,7 @@ impl BinMatrix {
         (row_ptrs.windows(2).enumerate())
             .try_for_each(|(row, bounds)| geometry.check_sparse_row(row, &bins[bounds[0]..bounds[1]]))?;
         Self::csr(gpu, geometry, row_ptrs, |rows| {
-            Ok(Place::whole(gpu.upload(&bins[row_ptrs[rows.start]..row_ptrs[rows.end]])?))
+            Ok(Place::whole(&gpu.upload(&bins[row_ptrs[rows.start]..row_ptrs[rows.end]])?))
         })
     }
 
@@ -168,9 +200,13 @@ impl BinMatrix {
         geometry: Geometry,
         mut place: impl FnMut(usize, usize) -> Result<Place>,
     ) -> Result<Self> {
-        let row_bytes = (geometry.columns as u64).saturating_mul(geometry.bin_bytes as u64).max(PAIR_BYTES);
-        let page_rows = (gpu.max_binding_bytes() / row_bytes) as usize;
+        let page_rows = Self::fitting_rows(gpu, &geometry);
         Self::paged(gpu, geometry, |_| page_rows, |rows| place(rows.start, rows.len()))
+    }
+
+    /// The most rows of one length in a page.
+    fn fitting_rows(gpu: &Gpu, geometry: &Geometry) -> usize {
+        (gpu.max_binding_bytes() / geometry.row_bytes().max(PAIR_BYTES)) as usize
     }
 
     pub(super) fn csr(
@@ -194,8 +230,7 @@ impl BinMatrix {
         page_rows: impl Fn(usize) -> usize,
         mut place: impl FnMut(Range<usize>) -> Result<Place>,
     ) -> Result<Self> {
-        let row_bytes = (geometry.columns as u64).saturating_mul(geometry.bin_bytes as u64).max(PAIR_BYTES);
-        gpu.check_binding("the size of one row in bytes", row_bytes)?;
+        gpu.check_binding("the size of one row in bytes", geometry.row_bytes().max(PAIR_BYTES))?;
         gpu.check_binding("the size of cut_ptrs in bytes", size_of_val(&geometry.cut_ptrs[..]) as u64)?;
         let (mut pages, mut first_row) = (Vec::new(), 0);
         // Even with no rows there is a page, whose dispatch reports any row id that it is given.

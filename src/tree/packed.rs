@@ -5,15 +5,15 @@ use bytemuck::{Pod, Zeroable};
 use super::{BinMatrix, Branch, Condition, Tree, cuts::bound_key, kernels::search_turns};
 use crate::{Error, Result};
 
-const DEFAULT_LEFT: u32 = 1;
-const CATEGORICAL: u32 = 2;
+pub(super) const DEFAULT_LEFT: u32 = 1;
+pub(super) const CATEGORICAL: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct PackedNode {
-    limit: u32,
-    link: u32,
-    feature: u32,
+    pub limit: u32,
+    pub link: u32,
+    pub feature: u32,
     detail: u32,
 }
 

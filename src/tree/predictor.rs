@@ -112,6 +112,14 @@ fn upload(gpu: &Gpu, forest: &Forest, keys: Keys<'_>) -> Result<Vec<Group>> {
     runs.into_iter().map(group).collect()
 }
 
+/// A run for each of `starts`, with that for every row.
+fn results<T: Pod>(floats: Floats<'_>, starts: &[T]) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    reserve(&mut all, floats.rows().saturating_mul(starts.len())).inspect_err(last_error::note)?;
+    all.extend(starts.iter().flat_map(|&start| std::iter::repeat_n(start, floats.rows())));
+    Ok(all)
+}
+
 impl Predictor {
     /// A predictor for a copy of `forest`. The trees go to the device when they are first needed.
     pub fn new(gpu: &Gpu, forest: &Forest) -> Self {
@@ -125,14 +133,21 @@ impl Predictor {
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for another number of features; [`LimitExceeded`](crate::Error::LimitExceeded) if one tree is past a
     /// binding.
     pub fn margins(&mut self, rows: Floats<'_>) -> Result<Vec<f32>> {
-        let base_margins = self.forest.base_margins().to_vec();
-        self.run(rows, Output::Margins, &base_margins).inspect_err(last_error::note)
+        let mut margins = results(rows, self.forest.base_margins())?;
+        self.add(rows, &mut margins).map(|()| margins)
+    }
+
+    /// Like [`margins`](Self::margins), but adds the trees' values to margins of your own, without the base margins.
+    pub fn add(&mut self, rows: Floats<'_>, margins: &mut [f32]) -> Result<()> {
+        let classes = self.forest.base_margins().len();
+        self.run(rows, Output::Margins, classes, margins).inspect_err(last_error::note)
     }
 
     /// Each row's leaf in each tree. It takes the rows in batches, and waits.
     pub fn leaves(&mut self, rows: Floats<'_>) -> Result<Vec<u32>> {
-        let starts = vec![0; self.forest.trees().len()];
-        self.run(rows, Output::Leaves, &starts).inspect_err(last_error::note)
+        let trees = self.forest.trees().len();
+        let mut leaves = results(rows, &vec![0; trees])?;
+        self.run(rows, Output::Leaves, trees, &mut leaves).map(|()| leaves).inspect_err(last_error::note)
     }
 
     /// Records adding the trees' values to `margins`, one tree after another. It does not add the base margins,
@@ -167,23 +182,27 @@ impl Predictor {
             .inspect_err(last_error::note)
     }
 
-    /// The results have a run for each of `starts`, which its rows begin with.
-    fn run<T: Pod>(&mut self, floats: Floats<'_>, output: Output, starts: &[T]) -> Result<Vec<T>> {
+    /// `all` has `all_runs` runs, which are classes or trees.
+    fn run<T: Pod>(
+        &mut self,
+        floats: Floats<'_>,
+        output: Output,
+        all_runs: usize,
+        all: &mut [T],
+    ) -> Result<()> {
         floats.check()?;
         check_features(floats.shape.features, self.forest.features(), "the forest has")?;
-        let (gpu, rows, mut all) = (self.gpu.with_own_faults()?, floats.rows(), Vec::new());
-        reserve(&mut all, rows.saturating_mul(starts.len()))?;
-        all.resize(rows * starts.len(), T::zeroed());
+        let (gpu, rows) = (self.gpu.with_own_faults()?, floats.rows());
+        check_len("the list of margins", all.len(), rows.saturating_mul(all_runs))?;
         let (mut results, most) = (gpu.zeros(0)?, BATCH_RESULTS.min(gpu.max_binding_bytes() as usize / 4));
         // Each tree takes a dispatch for each batch, so many trees must not make the batches short.
         floats.for_each_batch(&gpu, 0..rows, most, |own, batch| {
             let step = most / own.len();
-            for runs in (0..starts.len()).step_by(step).map(|first| first..starts.len().min(first + step)) {
+            for runs in (0..all_runs).step_by(step).map(|first| first..all_runs.min(first + step)) {
                 results.resize(own.len() * runs.len())?;
                 if output == Output::Margins {
-                    let bases =
-                        starts[runs.clone()].iter().flat_map(|&start| std::iter::repeat_n(start, own.len()));
-                    results.write(&bases.collect::<Vec<_>>())?;
+                    let starts: Vec<_> = runs.clone().map(|run| &all[run * rows..][own.clone()]).collect();
+                    results.write(&starts.concat())?;
                 }
                 gpu.run(|encoder| {
                     self.record(&gpu, encoder, batch.into(), output, runs.clone(), (&mut results).into())
@@ -193,8 +212,7 @@ impl Predictor {
                 }
             }
             Ok(())
-        })?;
-        Ok(all)
+        })
     }
 
     fn groups(&mut self, matrix: Option<&BinMatrix>) -> Result<&[Group]> {

@@ -215,15 +215,17 @@ fn bad_floats_on_the_device_are_named() -> Result<()> {
     assert_error!(bin([1, 1, 1], 0.0), Error::BadCsr { row: 2, problem, .. } if problem.contains("column 1 after column 1"));
     assert_error!(bin([7, 0, 1], 0.0), Error::BadCsr { row: 0, problem, .. } if problem.contains("column 7"));
 
-    let (wide, values) = (Cuts::new(&[0, 256], &[0.0; 256], &[])?, gpu.upload(&[1.0])?);
-    let narrow = gpu.submit(|encoder| {
-        Binner::new(&gpu, &wide)?.record(
-            encoder,
-            DeviceFloats::row_major(&values, 1),
-            &mut gpu.zeros::<u8>(1)?,
-        )
-    });
-    assert_error!(narrow, Error::LimitExceeded { value: 256, limit: 255, .. });
+    let in_bytes = |bins: u32, values: &[f32]| {
+        let cuts = Cuts::new(&[0, bins], &Vec::from_iter((1..=bins).map(|cut| cut as f32)), &[])?;
+        let (values, mut found) = (gpu.upload(values)?, gpu.zeros::<u8>(values.len())?);
+        gpu.submit(|encoder| {
+            Binner::new(&gpu, &cuts)?.record(encoder, DeviceFloats::row_major(&values, 1), &mut found)
+        })?;
+        found.to_vec()
+    };
+    assert_eq!(in_bytes(256, &[0.0, 254.5, 255.0])?, [0, 254, 255]);
+    assert_error!(in_bytes(256, &[0.0, f32::NAN]), Error::InvalidArgument { reason, .. } if reason.starts_with("row 1 has no bin"));
+    assert_error!(in_bytes(257, &[0.0]), Error::LimitExceeded { value: 257, limit: 256, .. });
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The objectives and the metrics, and the labels that each takes.
 
-use crate::{Result, error::check_limit};
+use crate::{Result, error::check_limit, grow::quantiles::check_weights};
 
 /// As `SOFTMAX_UNIT` in `shaders/shared/rows_in_classes.wgsl` allows.
 const MAX_CLASSES: usize = 1 << 17;
@@ -81,7 +81,7 @@ impl Objective {
         }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    fn check_settings(&self) -> Result<()> {
         match *self {
             Self::Softmax { classes: classes @ ..2 } => {
                 bail!("softmax has {classes} classes, and needs at least 2")
@@ -102,7 +102,15 @@ impl Objective {
         }
     }
 
-    pub(super) fn check_labels(&self, labels: &[f32]) -> Result<()> {
+    /// Checks its settings, and the labels and weights, as [`Labels::new`](super::Labels::new) does.
+    pub fn check(&self, labels: &[f32], weights: Option<&[f32]>) -> Result<()> {
+        self.check_settings()?;
+        check_limit("the number of rows", labels.len() as u64, u32::MAX.into())?;
+        self.check_labels(labels)?;
+        weights.map_or(Ok(()), |weights| check_weights(weights, labels.len()))
+    }
+
+    fn check_labels(&self, labels: &[f32]) -> Result<()> {
         let classes = self.classes();
         let (is_allowed, allowed): (&dyn Fn(f32) -> bool, _) = match self {
             Self::Logistic => (&|label| (0.0..=1.0).contains(&label), "from 0 to 1".into()),

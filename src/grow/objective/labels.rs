@@ -6,13 +6,9 @@ use super::{
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result, View, ViewMut,
-    error::{check_len, check_limit},
+    error::check_len,
     gpu::{Commands, Grid, Kernel, Recording, Span},
-    grow::{
-        Ranks,
-        exact_sum::{ExactSum, totals},
-        kept::Kept,
-    },
+    grow::{ExactSum, Ranks, kept::Kept},
     tree::matrix::PAIR_BYTES,
 };
 
@@ -64,14 +60,8 @@ impl Labels {
     /// [`InvalidArgument`](crate::Error::InvalidArgument), with the row, for a label that the objective cannot take or a weight
     /// that is negative or not finite; [`Device`](crate::Error::Device) for WGSL that does not compile.
     pub fn new(gpu: &Gpu, objective: Objective, labels: &[f32], weights: Option<&[f32]>) -> Result<Self> {
-        objective.check()?;
-        check_limit("the number of rows", labels.len() as u64, u32::MAX.into())?;
-        objective.check_labels(labels)?;
-        check_len("the list of weights", weights.map_or(labels.len(), <[f32]>::len), labels.len())?;
+        objective.check(labels, weights)?;
         let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-        if let Some(row) = (0..labels.len()).find(|&row| !(0.0..f32::INFINITY).contains(&weight(row))) {
-            bail!("row {row} has the weight {}, which must be finite and at least 0", weight(row));
-        }
         let has_factorials = matches!(objective, Objective::Poisson { .. });
         let factorials = (0..labels.len())
             .filter(|_| has_factorials)
@@ -163,7 +153,7 @@ impl Labels {
             ("the objective", format!("{:?}", objective.in_shader())),
             ("the metrics", format!("{waiting:?}")),
         ])?;
-        let totals = totals(&peers, &[&self.constants[..], &sums].concat())?;
+        let totals = peers.totals(&[&self.constants[..], &sums].concat())?;
         let value = |(&metric, &sum): (&Metric, &f64)| {
             let mean = (sum + if metric == Metric::Loss { totals[1] } else { 0.0 }) / totals[0];
             if objective.has_root(metric) { mean.sqrt() } else { mean }

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use self::{
     column::{Column, ROUND_BITS},
-    sorted::Shard,
+    sorted::{Rules, Shard},
 };
 use super::{
     Ranks,
@@ -21,7 +21,7 @@ use crate::{
     Error, Poller, ReduceOp, Result,
     error::{check_len, check_limit},
     tree::{
-        Cuts, Floats,
+        Batches, Cuts, Floats,
         cuts::{MAX_CATEGORIES, categorical_flags},
     },
 };
@@ -29,10 +29,7 @@ use crate::{
 const MAX_BINS: usize = 1 << 24;
 
 /// Features go in groups that take about this many words on a rank. Each group takes a pass over the rows.
-const GROUP_WORDS: u64 = 64 << 20;
-
-/// Enough for each core to sort one.
-const LEAST_GROUP: usize = 8;
+const GROUP_WORDS: u64 = 128 << 20;
 
 /// `lengths` are the most values that any rank has of each feature, and `totals` the job's.
 fn groups(lengths: &[u64], totals: &[u64], max_bins: usize, value_words: u64) -> Vec<Range<usize>> {
@@ -40,9 +37,7 @@ fn groups(lengths: &[u64], totals: &[u64], max_bins: usize, value_words: u64) ->
     for (feature, (length, total)) in lengths.iter().zip(totals).enumerate() {
         let own = value_words * length + 32 * (1 + total.min(&(max_bins as u64)));
         match groups.last_mut() {
-            Some(group) if words + own <= GROUP_WORDS || group.len() < LEAST_GROUP => {
-                (group.end, words) = (feature + 1, words + own)
-            }
+            Some(group) if words + own <= GROUP_WORDS => (group.end, words) = (feature + 1, words + own),
             _ => {
                 groups.push(feature..feature + 1);
                 words = own;
@@ -63,7 +58,7 @@ fn narrow_to_values(peers: &Peers<impl Poller>, columns: &mut [&mut Column]) -> 
     Ok(())
 }
 
-fn check_weights(weights: &[f32], rows: usize) -> Result<()> {
+pub(super) fn check_weights(weights: &[f32], rows: usize) -> Result<()> {
     check_len("the list of weights", weights.len(), rows)?;
     match weights.iter().position(|weight| !(0.0..f32::INFINITY).contains(weight)) {
         Some(row) => Err(Error::invalid(format!(
@@ -72,17 +67,6 @@ fn check_weights(weights: &[f32], rows: usize) -> Result<()> {
         ))),
         None => Ok(()),
     }
-}
-
-/// The weights in the finest unit, a power of two, in which the job's sum cannot overflow. Only 0 becomes 0.
-fn fixed_point(peers: &Peers<impl Poller>, weights: &[f32]) -> Result<Vec<u64>> {
-    let mut exponent =
-        [weights.iter().map(|weight| u64::from(weight.abs().to_bits() >> 23)).max().unwrap_or(0)];
-    let mut rows = [weights.iter().filter(|&&weight| weight > 0.0).count() as u64];
-    peers.all_reduce(&mut exponent, ReduceOp::Max)?;
-    peers.all_reduce(&mut rows, ReduceOp::Sum)?;
-    let scale = 2f64.powi(63 - rows[0].next_power_of_two().ilog2() as i32 - (exponent[0] as i32 - 126));
-    Ok(weights.iter().map(|&weight| (f64::from(weight) * scale).ceil() as u64).collect())
 }
 
 impl Cuts {
@@ -106,7 +90,7 @@ impl Cuts {
         max_bins: usize,
         categorical: &[usize],
     ) -> Result<Self> {
-        Self::find(&ranks.peers(), floats, None, max_bins, categorical)
+        Self::from_batches(ranks, &floats, None, max_bins, categorical)
     }
 
     /// Like [`quantiles`](Self::quantiles), with a weight for each of this rank's rows. A row of weight 0 has no effect,
@@ -129,26 +113,31 @@ impl Cuts {
         max_bins: usize,
         categorical: &[usize],
     ) -> Result<Self> {
-        Self::find(&ranks.peers(), floats, Some(weights), max_bins, categorical)
+        Self::from_batches(ranks, &floats, Some(weights), max_bins, categorical)
     }
 
-    fn find(
-        peers: &Peers<impl Poller>,
-        floats: Floats<'_>,
+    /// Like [`quantiles`](Self::quantiles) or [`weighted_quantiles`](Self::weighted_quantiles), for rows that come in batches. The cuts
+    /// are those of the same rows in one slice.
+    ///
+    /// It reads the source once, and then once for each group of features. A group takes 512 MiB of host memory, or what one feature
+    /// needs if that is more: 4 bytes per value, or 12 with weights.
+    pub fn from_batches(
+        ranks: &impl Ranks,
+        batches: &dyn Batches,
         weights: Option<&[f32]>,
         max_bins: usize,
         categorical: &[usize],
     ) -> Result<Self> {
-        let features = floats.shape.features;
+        let (peers, features) = (&ranks.peers(), batches.features());
         let check = || {
-            floats.check()?;
-            weights.map_or(Ok(()), |weights| check_weights(weights, floats.rows()))?;
+            let shard = Shard::new(batches)?;
+            weights.map_or(Ok(()), |weights| check_weights(weights, shard.source.rows))?;
             match max_bins {
-                1..=MAX_BINS => categorical_flags(categorical, features),
+                1..=MAX_BINS => Ok((shard, categorical_flags(categorical, features)?)),
                 _ => Err(Error::invalid(format!("max_bins is {max_bins}, and must be from 1 to {MAX_BINS}"))),
             }
         };
-        let flags = peers.agree(check())?;
+        let (shard, flags) = peers.agree(check())?;
         let categorical: Vec<_> = (0..features).filter(|&feature| flags[feature]).collect();
         peers.check_same(&[
             ("the number of features", features.to_string()),
@@ -156,16 +145,15 @@ impl Cuts {
             ("the categorical features", describe(&categorical)),
             ("whether rows have weights", weights.is_some().to_string()),
         ])?;
-        let weights = weights.map(|weights| fixed_point(peers, weights)).transpose()?;
-        let shard = Shard { floats, weights: weights.as_deref(), categorical: &flags };
-        let lengths = shard.lengths();
-        let (mut longest, mut all) = (lengths.clone(), lengths.clone());
+        let weights = weights.map(|weights| peers.whole_weights(weights)).transpose()?;
+        let rules = Rules { weights: weights.as_deref(), categorical: &flags };
+        let (mut longest, mut all) = (shard.lengths.clone(), shard.lengths.clone());
         peers.all_reduce(&mut longest, ReduceOp::Max)?;
         peers.all_reduce(&mut all, ReduceOp::Sum)?;
 
         let (mut cut_ptrs, mut values) = (vec![0], Vec::new());
         for group in groups(&longest, &all, max_bins, if weights.is_some() { 3 } else { 1 }) {
-            let sorted = peers.agree(shard.sort(group.clone(), &lengths))?;
+            let sorted = peers.agree(shard.sort(group.clone(), rules))?;
             let mut totals: Vec<_> = sorted.iter().map(|own| own.weight(0..own.keys.len())).collect();
             peers.all_reduce(&mut totals, ReduceOp::Sum)?;
             let column = |((sorted, total), feature): (_, usize)| {
@@ -202,7 +190,8 @@ mod tests {
     #[test]
     fn the_passes_over_sparse_rows_depend_on_their_values_and_not_on_their_features() {
         let passes = |features, length| groups(&vec![length; features], &vec![length; features], 255, 1);
-        assert_eq!([100_000, 1_000_000].map(|features| passes(features, 10).len()), [1, 6]);
-        assert_eq!(passes(20, 1 << 30), [0..8, 8..16, 16..20]);
+        assert_eq!([100_000, 1_000_000].map(|features| passes(features, 10).len()), [1, 3]);
+        assert_eq!(passes(14, 20_000_000), [0..6, 6..12, 12..14]);
+        assert_eq!(passes(2, 1 << 30), [0..1, 1..2]);
     }
 }

@@ -8,17 +8,24 @@ use crate::{
     Error, Result,
     error::reserve,
     tree::{
-        Floats,
+        Batches, Floats,
+        batches::Surveyed,
         cuts::{is_category, value_key},
         floats::Order,
     },
 };
 
 /// One rank's rows.
-#[derive(Clone, Copy)]
 pub(super) struct Shard<'a> {
-    pub floats: Floats<'a>,
-    /// In the job's fixed-point unit.
+    pub source: Surveyed<'a>,
+    /// At least as many as each feature has values.
+    pub lengths: Vec<u64>,
+}
+
+/// How a shard's values count.
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    /// In the job's unit.
     pub weights: Option<&'a [u64]>,
     pub categorical: &'a [bool],
 }
@@ -26,7 +33,8 @@ pub(super) struct Shard<'a> {
 #[derive(Clone, Default)]
 pub(super) struct Sorted {
     pub keys: Vec<u32>,
-    /// The weight of the keys up to each. It is empty if each weighs 1.
+    /// The weight of the keys up to each. It is empty if each weighs 1. Until they are sorted, weighted values are
+    /// here alone, each as its key above its row.
     weights: Vec<u64>,
 }
 
@@ -36,62 +44,68 @@ impl Sorted {
         before(keys.end) - before(keys.start)
     }
 
-    /// `weights` has each key's own until now.
-    fn sort(&mut self) {
-        if self.weights.is_empty() {
-            return self.keys.sort_unstable();
-        }
-        let mut pairs: Vec<_> = self.keys.drain(..).zip(self.weights.drain(..)).collect();
-        pairs.sort_unstable_by_key(|&(key, _)| key);
-        for (key, weight) in pairs {
-            self.keys.push(key);
-            self.weights.push(self.weights.last().unwrap_or(&0) + weight);
+    fn sort(&mut self, weights: Option<&[u64]>) {
+        let Some(weights) = weights else { return self.keys.sort_unstable() };
+        self.weights.sort_unstable();
+        let mut total = 0;
+        for entry in &mut self.weights {
+            self.keys.push((*entry >> 32) as u32);
+            total += weights[*entry as u32 as usize];
+            *entry = total;
         }
     }
 }
 
-impl Shard<'_> {
-    /// At least as many as each feature has values.
-    pub(super) fn lengths(&self) -> Vec<u64> {
-        let features = self.floats.shape.features;
-        if !matches!(self.floats.shape.order, Order::Csr { .. }) {
-            return vec![self.floats.rows() as u64; features];
-        }
-        let mut lengths = vec![0; features];
-        self.floats.for_each_value(0..features, |_, feature, _| lengths[feature] += 1);
-        lengths
+impl<'a> Shard<'a> {
+    pub(super) fn new(batches: &'a dyn Batches) -> Result<Self> {
+        let mut lengths = Vec::new();
+        let source = Surveyed::new(batches, |floats| {
+            if let Order::Csr { .. } = floats.shape.order {
+                lengths.resize(batches.features(), 0);
+                floats.for_each_value(0..lengths.len(), |_, feature, _| lengths[feature] += 1);
+            }
+        })?;
+        lengths.resize(batches.features(), source.rows as u64);
+        Ok(Self { source, lengths })
     }
 
-    /// It uses all cores.
-    pub(super) fn sort(&self, features: Range<usize>, lengths: &[u64]) -> Result<Vec<Sorted>> {
+    /// It reads the source once, and uses all cores.
+    pub(super) fn sort(&self, features: Range<usize>, rules: Rules<'_>) -> Result<Vec<Sorted>> {
         // The global pool's threads may all be blocked in collectives.
         let pool =
             ThreadPoolBuilder::new().thread_name(|_| "ringfold cuts".into()).build().map_err(Error::other)?;
-        let share = features.len().div_ceil(pool.current_num_threads());
-        let sort = |first: usize| self.sort_here(first..features.end.min(first + share), lengths);
-        let parts: Vec<_> =
-            pool.install(|| features.clone().into_par_iter().step_by(share).map(sort).collect());
-        Ok(parts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-    }
-
-    fn sort_here(&self, features: Range<usize>, lengths: &[u64]) -> Result<Vec<Sorted>> {
-        let (mut columns, mut bad) = (vec![Sorted::default(); features.len()], None);
-        for (column, &len) in columns.iter_mut().zip(&lengths[features.clone()]) {
+        let mut columns = vec![Sorted::default(); features.len()];
+        for (column, &len) in columns.iter_mut().zip(&self.lengths[features.clone()]) {
             reserve(&mut column.keys, len as usize)?;
-            reserve(&mut column.weights, self.weights.map_or(0, |_| len as usize))?;
+            reserve(&mut column.weights, rules.weights.map_or(0, |_| len as usize))?;
         }
-        self.floats.for_each_value(features.clone(), |row, feature, value| {
+        let share = features.len().div_ceil(pool.current_num_threads());
+        self.source.for_each(|floats| {
+            let gather = |(part, own)| rules.gather(floats, features.start + part * share, own);
+            let outcomes: Vec<_> =
+                pool.install(|| columns.par_chunks_mut(share).enumerate().map(gather).collect());
+            outcomes.into_iter().collect()
+        })?;
+        pool.install(|| columns.par_iter_mut().for_each(|column| column.sort(rules.weights)));
+        Ok(columns)
+    }
+}
+
+impl Rules<'_> {
+    /// `columns` are those of the features from `first` on.
+    fn gather(self, floats: Floats<'_>, first: usize, columns: &mut [Sorted]) -> Result<()> {
+        let mut bad = None;
+        floats.for_each_value(first..first + columns.len(), |row, feature, value| {
             if self.categorical[feature] && !is_category(value) {
                 bad.get_or_insert(Error::BadCategory { row, feature, value });
             }
-            let (column, weight) =
-                (&mut columns[feature - features.start], self.weights.map(|weights| weights[row]));
-            if weight != Some(0) {
-                column.keys.push(value_key(value));
-                column.weights.extend(weight);
+            let (column, key) = (&mut columns[feature - first], value_key(value));
+            match self.weights.map(|weights| weights[row]) {
+                None => column.keys.push(key),
+                Some(0) => {}
+                Some(_) => column.weights.push(u64::from(key) << 32 | row as u64),
             }
         });
-        columns.iter_mut().for_each(Sorted::sort);
-        bad.map_or(Ok(columns), Err)
+        bad.map_or(Ok(()), Err)
     }
 }
