@@ -6,6 +6,8 @@ compile_error!("ringfold's wire format and its shaders are little-endian");
 #[macro_use]
 mod error;
 
+#[cfg(feature = "boost")]
+pub mod boost;
 #[cfg(feature = "internals")]
 mod catalogue;
 mod collective;

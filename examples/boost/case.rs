@@ -3,9 +3,9 @@
 use std::{collections::HashMap, ops::Range, path::Path, str::FromStr};
 
 use ringfold::{
-    Communicator, Error, Gpu, Result,
+    Communicator, Error, Result,
     bytemuck::{self, Pod},
-    tree::{Bin, BinLayout, BinMatrix},
+    tree::BinLayout,
 };
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 
@@ -79,40 +79,30 @@ impl Case {
         self.metadata.get(name).map(parse).transpose()
     }
 
-    /// The rows that this rank holds.
-    pub fn shard(&self, comm: &Communicator) -> Range<usize> {
-        shard(self.rows, comm)
-    }
-
-    pub fn upload(&self, gpu: &Gpu, rows: Range<usize>) -> Result<BinMatrix> {
-        match self.tensors.get("bins").map(|bins| bins.0) {
-            Some(Dtype::U8) => self.upload_as::<u8>(gpu, rows),
-            Some(Dtype::U16) => self.upload_as::<u16>(gpu, rows),
-            _ => self.upload_as::<u32>(gpu, rows),
-        }
-    }
-
-    fn upload_as<B: Bin + Stored>(&self, gpu: &Gpu, rows: Range<usize>) -> Result<BinMatrix> {
+    pub fn layout(&self) -> Result<BinLayout> {
         let Some(&[_, stride]) = self.shape("bins") else {
             return Err(Error::other("the case needs a tensor `bins` of two dimensions"));
         };
-        let layout = match self.setting::<String>("layout")?.unwrap_or_default().to_lowercase().as_str() {
-            "dense" => BinLayout::Dense { missing: self.setting("missing")? },
-            "sparse" => BinLayout::Sparse { stride },
+        match self.setting::<String>("layout")?.unwrap_or_default().to_lowercase().as_str() {
+            "dense" => Ok(BinLayout::Dense { missing: self.setting("missing")? }),
+            "sparse" => Ok(BinLayout::Sparse { stride }),
             other => {
-                return Err(Error::other(format!(
-                    "the case's `layout` is {other:?}, and must be dense or sparse"
-                )));
+                Err(Error::other(format!("the case's `layout` is {other:?}, and must be dense or sparse")))
             }
-        };
-        let bins = self.tensor::<B>("bins", None)?;
-        BinMatrix::upload(
-            gpu,
-            layout,
-            rows.len(),
-            &self.tensor("cut_ptrs", None)?,
-            &bins[rows.start * stride..rows.end * stride],
-        )
+        }
+    }
+
+    /// The size of a bin in bytes.
+    pub fn bin_bytes(&self) -> usize {
+        self.tensors.get("bins").map_or(4, |bins| bins.0.bitsize() / 8)
+    }
+
+    pub fn bins(&self) -> Result<Vec<u32>> {
+        match self.bin_bytes() {
+            1 => Ok(self.tensor::<u8>("bins", None)?.into_iter().map(u32::from).collect()),
+            2 => Ok(self.tensor::<u16>("bins", None)?.into_iter().map(u32::from).collect()),
+            _ => self.tensor("bins", None),
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The command line, and starting the ranks.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use ringfold::{AdapterClass, Communicator, Error, Gpu, Result};
 
@@ -28,17 +31,30 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn run(&self, rank_main: impl Fn(&Communicator, &Gpu, &Case) -> Result<()> + Sync) -> ExitCode {
+    /// `model` is a file that will be written besides `out`.
+    pub fn run(
+        &self,
+        model: Option<&Path>,
+        rank_main: impl Fn(&Communicator, &Gpu, &Case) -> Result<()> + Sync,
+    ) -> ExitCode {
         env_logger::init_from_env(env_logger::Env::default().default_filter_or("ringfold=warn"));
-        let Err(error) = self.try_run(rank_main) else { return ExitCode::SUCCESS };
+        let Err(error) = self.try_run(model, rank_main) else { return ExitCode::SUCCESS };
         eprintln!("error: {error}");
         ExitCode::FAILURE
     }
 
-    fn try_run(&self, rank_main: impl Fn(&Communicator, &Gpu, &Case) -> Result<()> + Sync) -> Result<()> {
+    fn try_run(
+        &self,
+        model: Option<&Path>,
+        rank_main: impl Fn(&Communicator, &Gpu, &Case) -> Result<()> + Sync,
+    ) -> Result<()> {
         let case = Case::read(&self.case)?;
-        if self.out.as_ref().is_some_and(|out| out.canonicalize().ok() == self.case.canonicalize().ok()) {
-            return Err(Error::other("--out is the case itself, which it would overwrite"));
+        let whole = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let files = [Some(&*self.case), self.out.as_deref(), model].map(|path| path.and_then(whole));
+        if let Some(path) =
+            (1..3).find_map(|file| files[file].as_ref().filter(|_| files[..file].contains(&files[file])))
+        {
+            return Err(Error::other(format!("{} is named twice, and would be overwritten", path.display())));
         }
         let run = |comm: &Communicator| {
             let builder = Gpu::builder().local_rank(comm.local_rank());

@@ -1,6 +1,7 @@
 //! Shards a case's rows over ranks, sends them down XGBoost's trees with the partition kernel, and
 //! compares every leaf and every node's count with XGBoost's own.
 
+#[expect(dead_code, reason = "it uploads bins in their own type")]
 #[path = "../boost/case.rs"]
 mod case;
 mod forest;
@@ -41,7 +42,7 @@ fn differs<T: case::Stored + PartialEq>(
 
 fn main() -> ExitCode {
     let Arguments { start, stable } = Arguments::parse();
-    start.run(|comm, gpu, case| {
+    start.run(None, |comm, gpu, case| {
         let forest = forest::Forest::read(case)?;
         let routed = routing::route(comm, gpu, case, &forest, stable)?;
         if comm.rank() > 0 {

@@ -4,10 +4,13 @@ use std::time::{Duration, Instant};
 
 use ringfold::{
     Communicator, Gpu, ReduceOp, Result,
-    tree::{Leaves, NodeSplits, Partitioner, RowSet},
+    tree::{Bin, BinMatrix, Leaves, NodeSplits, Partitioner, RowSet},
 };
 
-use crate::{case::Case, forest::Forest};
+use crate::{
+    case::{Case, Stored, shard},
+    forest::Forest,
+};
 
 /// The results for the whole case, which every rank holds.
 pub struct Routed {
@@ -25,7 +28,11 @@ pub fn route(comm: &Communicator, gpu: &Gpu, case: &Case, forest: &Forest, stabl
         gpu.synchronize().map(|()| stages[stage].1 += std::mem::replace(&mut clock, Instant::now()).elapsed())
     };
 
-    let matrix = case.upload(gpu, case.shard(comm))?;
+    let matrix = match case.bin_bytes() {
+        1 => upload::<u8>(comm, gpu, case)?,
+        2 => upload::<u16>(comm, gpu, case)?,
+        _ => upload::<u32>(comm, gpu, case)?,
+    };
     let mut partitioner = if stable { Partitioner::stable(&matrix) } else { Partitioner::atomic(&matrix) };
     let (device, mut leaves, mut rows) =
         (comm.device(gpu), Leaves::new(gpu), RowSet::new(gpu, matrix.rows())?);
@@ -65,4 +72,12 @@ pub fn route(comm: &Communicator, gpu: &Gpu, case: &Case, forest: &Forest, stabl
         lap(4)?;
     }
     Ok(Routed { leaf, node_rows, stages })
+}
+
+/// This rank's rows.
+fn upload<B: Bin + Stored>(comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<BinMatrix> {
+    let (layout, rows, bins) = (case.layout()?, shard(case.rows, comm), case.tensor::<B>("bins", None)?);
+    let stride = bins.len() / case.rows.max(1);
+    let own = &bins[rows.start * stride..rows.end * stride];
+    BinMatrix::upload(gpu, layout, rows.len(), &case.tensor("cut_ptrs", None)?, own)
 }

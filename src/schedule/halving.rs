@@ -76,6 +76,6 @@ mod tests {
         let halving = |bytes| (1..=64).filter(|&ranks| is_faster(ranks, bytes)).collect::<Vec<_>>();
         assert_eq!(halving(16), Vec::from_iter(4..=64));
         assert_eq!(halving(400 << 10), Vec::from_iter(8..=64));
-        assert_eq!(halving(16 << 20), []);
+        assert_eq!(halving(16 << 20), [0usize; 0]);
     }
 }

@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
-use ringfold::{Communicator, Gpu, Result, grow::Labels};
+use ringfold::{Communicator, Gpu, Result};
 
 use crate::{
-    booster::{Booster, gather},
     case::Case,
     forest::Forest,
     routing::route,
-    settings::Settings,
     support::*,
+    tables::{self, Way},
 };
 
 const TRAINING: [&str; 4] = ["penguins", "flights-u8", "flights-u16", "flights-missing"];
@@ -41,16 +40,9 @@ fn routing_equals_xgboost() {
     }
 }
 
-/// The trees and all ranks' predictions, as bytes, and the error.
+/// The model's bytes, and its error.
 pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case) -> Result<(Vec<u8>, f64)> {
-    let (settings, labels) = (Settings::read(case)?, &case.tensor::<f32>("label", None)?[case.shard(comm)]);
-    let labels = Labels::new(gpu, settings.objective.clone(), labels, None)?;
-    let mut booster = Booster::new(comm, gpu, &case.upload(gpu, case.shard(comm))?, labels, &settings)?;
-    (0..settings.rounds).try_for_each(|_| booster.round().map(drop))?;
-    let own = booster.margins.to_vec()?;
-    let bytes =
-        [format!("{:?}", booster.forest).as_bytes(), bytemuck::cast_slice(&gather(comm, &own, 1)?)].concat();
-    Ok((bytes, booster.loss()?))
+    tables::train(comm, gpu, case, Way::GivenCuts).map(|trained| (trained.bits, trained.losses[0]))
 }
 
 #[test]

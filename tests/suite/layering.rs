@@ -11,7 +11,7 @@ use syn::{UseTree, visit::Visit};
 const VOCABULARY: [&str; 7] = ["element", "error", "fault", "last_error", "names", "op", "sync"];
 
 /// A layer, the layers besides the vocabulary that it may use, and names that must be in none of its paths.
-const LAYERS: [(&str, &[&str], &[&str]); 10] = [
+const LAYERS: [(&str, &[&str], &[&str]); 11] = [
     ("schedule", &[], &["wgpu", "net", "mio", "Instant"]),
     ("transport", &[], &["wgpu"]),
     ("gpu", &[], &["net", "mio"]),
@@ -20,6 +20,7 @@ const LAYERS: [(&str, &[&str], &[&str]); 10] = [
     ("engine", &["schedule", "transport", "gpu", "reduce"], &["net", "mio", "Instant", "thread"]),
     ("collective", &["schedule", "transport", "gpu", "reduce", "engine"], &["net", "mio"]),
     ("grow", &["gpu", "tree", "collective"], &["net", "mio"]),
+    ("boost", &["gpu", "tree", "collective", "grow"], &["net", "mio"]),
     ("catalogue", &["gpu", "reduce", "tree", "grow"], &[]),
     ("internals", &["gpu", "reduce", "catalogue", "transport"], &[]),
 ];
@@ -176,13 +177,16 @@ fn layers_use_only_those_below() {
 }
 
 #[test]
-fn the_oracle_names_only_what_users_can() {
+fn the_oracle_and_the_booster_name_only_what_users_can() {
     let library = Crate::read("src");
-    for (module, file) in library.0.iter().filter(|(module, _)| module.starts_with(&["oracle".into()])) {
-        for path in file.paths.iter().filter(|path| path[0] == "crate") {
+    let is_user = |module: &Name| module.first().is_some_and(|layer| ["oracle", "boost"].contains(&&**layer));
+    for (module, file) in library.0.iter().filter(|(module, _)| is_user(module)) {
+        // The booster shares the helpers that make errors.
+        let is_own = |path: &Name| module[0] == "boost" && ["boost", "error"].contains(&&*path[1]);
+        for path in file.paths.iter().filter(|path| path[0] == "crate" && !is_own(path)) {
             let is_exported = |end: usize| {
                 let parent = library.0.get(&path[1..end]);
-                parent.is_none_or(|parent| parent.exports.contains(&path[end]))
+                path[end] == "self" || parent.is_none_or(|parent| parent.exports.contains(&path[end]))
             };
             assert!((1..path.len()).all(is_exported), "{module:?} uses {path:?}");
         }

@@ -1,8 +1,6 @@
 //! The integration tests, in one binary, because linking wgpu is slow.
 
 // The examples' own code is under test here, and the tests need only parts of it.
-#[path = "../../examples/boost/booster.rs"]
-mod booster;
 #[expect(dead_code, reason = "the tests write no result files")]
 #[path = "../../examples/boost/case.rs"]
 mod case;

@@ -11,10 +11,10 @@ use ringfold::{
 
 use crate::{
     case::Case,
-    settings::Settings,
+    settings::params,
     support::*,
-    table::{self, Rows},
-    tables::{TABLES, read, xgboosts_forest},
+    table::{self, Table},
+    tables::{TABLES, objective, read, xgboosts_forest},
 };
 
 /// The training rows' features.
@@ -151,18 +151,17 @@ impl Comparison<'_> {
 fn every_node_is_xgboosts_or_a_tie() -> Result<()> {
     for name in TABLES {
         let case = read(name);
-        let (settings, rows, cuts) = (Settings::read(&case)?, Rows::read(&case, "")?, table::cuts(&case)?);
+        let (params, rows, cuts) = (params(&case)?, Table::read(&case, "")?, table::cuts(&case)?);
+        let (objective, base_margins) = objective(&case, &params)?;
         let csr = case.optional("row_ptrs", None)?.zip(case.optional("columns", None)?);
         let values = Values { features: cuts.features(), values: case.tensor("values", None)?, csr };
         let all: Vec<_> = (0..rows.labels.len()).collect();
-        let matrix = BinMatrix::from_floats(gpu(), &cuts, rows.floats(0..all.len()))?;
-        let mut grower = Grower::new(&Alone, &matrix, settings.options.clone())?;
-        let mut margins = vec![settings.base_margin; settings.objective.classes() * all.len()];
-        let mut labels = Labels::new(gpu(), settings.objective.clone(), &rows.labels, None)?;
+        let matrix = BinMatrix::from_batches(gpu(), &cuts, &rows.rows(0..all.len()))?;
+        let mut grower = Grower::new(&Alone, &matrix, params.grow_options(cuts.features()))?;
+        let mut margins = base_margins.repeat(all.len());
+        let mut labels = Labels::new(gpu(), objective, &rows.labels, None)?;
         let (mut pairs, mut counts) = (Vec::new(), Counts::default());
-        for (number, (theirs, class)) in
-            xgboosts_forest(&case, cuts.features(), &settings)?.trees().enumerate()
-        {
+        for (number, (theirs, class)) in xgboosts_forest(&case, cuts.features())?.trees().enumerate() {
             if class == 0 {
                 let mut written = gpu().zeros(margins.len())?;
                 gpu()

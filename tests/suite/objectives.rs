@@ -7,7 +7,7 @@ use ringfold::{
     tree::{BinMatrix, Cuts, Floats, SplitOptions},
 };
 
-use crate::{booster::gather, case::Case, cases, support::*};
+use crate::{case::Case, cases, support::*};
 
 /// Each objective of `cases/objectives.safetensors`, with its metrics there.
 fn objectives() -> [(&'static str, Objective, &'static [Metric]); 7] {
@@ -227,4 +227,12 @@ fn bad_labels_weights_and_settings_are_named() -> Result<()> {
     );
     assert_error!(pairs_and_metric(gpu(), &mut labels, &[0.0], Metric::Loss), Error::LengthMismatch { .. });
     Ok(())
+}
+
+/// All ranks' margins, row after row.
+fn gather(comm: &Communicator, margins: &[f32], classes: usize) -> Result<Vec<f32>> {
+    let (rows, mut all) = (margins.len() / classes, Vec::new());
+    let by_row: Vec<_> =
+        (0..margins.len()).map(|index| margins[index % classes * rows + index / classes]).collect();
+    comm.all_gather_v(&by_row, &mut all).map(|_| all)
 }

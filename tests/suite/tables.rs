@@ -1,20 +1,23 @@
 //! From real floats to a forest, with the `boost` example's code, against XGBoost's answers.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ops::ControlFlow,
+};
 
 use ringfold::{
     Communicator, Gpu, Result,
-    grow::Labels,
-    tree::{BinMatrix, Cuts, Floats, Forest, Node, Predictor, Tree},
+    boost::{self, Format, Model, Params, Trainer},
+    grow::{Alone, Labels, Metric, Objective},
+    tree::{Batches, Floats, Forest, Node, Predictor, Tree},
 };
 
 use crate::{
-    booster::{Booster, gather, loss},
     case::Case,
     cases,
-    settings::Settings,
+    settings::params,
     support::*,
-    table::{self, Rows},
+    table::{self, Table},
 };
 
 pub const TABLES: [&str; 8] = [
@@ -43,10 +46,11 @@ pub enum Way {
 }
 
 pub struct Trained {
-    forest: Forest,
-    /// The cuts, the trees and all margins.
+    model: Model,
+    /// The model's file, and every round's losses.
     pub bits: Vec<u8>,
-    losses: [f64; 2],
+    /// The last round's, in training and in any validation.
+    pub losses: Vec<f64>,
 }
 
 /// How far the losses in training and in validation may be from XGBoost's.
@@ -65,40 +69,42 @@ impl Trained {
 }
 
 pub fn train(comm: &Communicator, gpu: &Gpu, case: &Case, way: Way) -> Result<Trained> {
-    let (mut settings, rows, valid) =
-        (Settings::read(case)?, Rows::read(case, "")?, Rows::read(case, "valid_")?);
-    if way == Way::Sampled {
-        settings.options = settings.options.subsample(0.6).colsample(0.9, 0.9, 0.8).seed(3);
-        settings.rounds = 3;
-    }
-    if way == Way::Narrow {
-        settings.options = settings.options.gradient_bits(16);
-    }
-    let (own, own_valid) = (uneven(rows.labels.len(), comm), uneven(valid.labels.len(), comm));
-    let floats = rows.floats(own.clone());
-    let cuts = match way {
-        Way::GivenCuts | Way::Narrow => table::cuts(case)?,
-        _ => Cuts::quantiles(comm, floats, 255, &table::categorical(case)?)?,
+    let params = match (way, params(case)?) {
+        (Way::Sampled, params) => {
+            let sampled =
+                params.subsample(0.6).colsample_bytree(0.9).colsample_bylevel(0.9).colsample_bynode(0.8);
+            sampled.seed(3).rounds(3)
+        }
+        (Way::Narrow, params) => params.gradient_bits(16),
+        (_, params) => params,
     };
-    let labels = [&rows.labels[own], &valid.labels[own_valid.clone()]];
-    let labels = |part: usize| Labels::new(gpu, settings.objective.clone(), labels[part], None);
-    let mut booster =
-        Booster::new(comm, gpu, &BinMatrix::from_floats(gpu, &cuts, floats)?, labels(0)?, &settings)?;
-    (0..settings.rounds).try_for_each(|_| booster.round().map(drop))?;
-
-    let mut predictor = Predictor::new(gpu, &booster.forest);
-    let margins = [booster.margins.to_vec()?, predictor.margins(valid.floats(own_valid))?];
-    assert!(predictor.margins(floats)? == margins[0], "the forest gives the margins that training kept");
-    let (mut bits, mut losses) = (format!("{:?} {:?}", cuts.values(), booster.forest).into_bytes(), [0.0; 2]);
-    for part in 0..2 {
-        bits.extend_from_slice(bytemuck::cast_slice(&gather(
-            comm,
-            &margins[part],
-            settings.objective.classes(),
-        )?));
-        losses[part] = loss(comm, gpu, &mut labels(part)?, &gpu.upload(&margins[part])?)?;
+    let mut tables = vec![Table::read(case, "")?];
+    tables.extend(case.shape("valid_label").map(|_| Table::read(case, "valid_")).transpose()?);
+    let sets: Vec<_> = tables.iter().map(|table| table.dataset(uneven(table.labels.len(), comm))).collect();
+    let mut trainer =
+        sets.iter().fold(Trainer::new(&params, &sets[0]), |trainer, set| trainer.validate("set", set));
+    if matches!(way, Way::GivenCuts | Way::Narrow) {
+        trainer = trainer.cuts(&table::cuts(case)?);
     }
-    Ok(Trained { forest: booster.forest, bits, losses })
+    let mut losses = Vec::new();
+    let trainer = trainer.on_round(|round| {
+        losses.extend(round.scores.iter().map(|score| score.value));
+        Ok(ControlFlow::Continue(()))
+    });
+    let model = trainer.train(comm, gpu)?;
+    let bits = [&model.to_bytes(Format::Ubjson), bytemuck::cast_slice(&losses)].concat();
+    Ok(Trained { model, bits, losses: losses.split_off(losses.len() - sets.len()) })
+}
+
+/// A table's objective, and each class's first margin.
+pub fn objective(case: &Case, params: &Params) -> Result<(Objective, Vec<f32>)> {
+    let objective = match params.objective {
+        boost::Objective::Logistic => Objective::Logistic,
+        boost::Objective::Softprob => Objective::Softmax { classes: params.num_class as usize },
+        _ => Objective::SquaredError,
+    };
+    let margins = vec![case.setting("base_margin")?.unwrap(); objective.classes()];
+    Ok((objective, margins))
 }
 
 pub fn train_on(ranks: usize, case: &Case, way: Way) -> Vec<Trained> {
@@ -155,7 +161,7 @@ fn samples_have_the_same_bits_on_any_ranks_and_kernel_shapes() {
     }
 }
 
-pub fn xgboosts_forest(case: &Case, features: usize, settings: &Settings) -> Result<Forest> {
+pub fn xgboosts_forest(case: &Case, features: usize) -> Result<Forest> {
     let words = |name| case.tensor::<u32>(name, None);
     let (left, right) = (case.tensor::<i32>("left", None)?, case.tensor::<i32>("right", None)?);
     let (threshold, default_left) =
@@ -171,7 +177,7 @@ pub fn xgboosts_forest(case: &Case, features: usize, settings: &Settings) -> Res
             set => Node::categorical(feature[node], set.to_vec(), default_left, children),
         }
     };
-    let mut forest = Forest::new(features, &vec![settings.base_margin; settings.objective.classes()])?;
+    let mut forest = Forest::new(features, &objective(case, &params(case)?)?.1)?;
     for (nodes, class) in words("tree_ptrs")?.windows(2).zip(words("tree_class")?) {
         forest.push(Tree::new((nodes[0]..nodes[1]).map(node).collect()), class as usize)?;
     }
@@ -182,22 +188,20 @@ pub fn xgboosts_forest(case: &Case, features: usize, settings: &Settings) -> Res
 fn xgboosts_trees_give_its_leaves_and_its_loss() -> Result<()> {
     for name in TABLES {
         let case = read(name);
-        let (settings, valid) = (Settings::read(&case)?, Rows::read(&case, "valid_")?);
-        let forest = xgboosts_forest(&case, table::cuts(&case)?.features(), &settings)?;
+        let valid = Table::read(&case, "valid_")?;
+        let forest = xgboosts_forest(&case, table::cuts(&case)?.features())?;
         let expected: Vec<u32> =
             case.tensor::<u16>("valid_leaf", None)?.into_iter().map(Into::into).collect();
         for gpu in every_path() {
-            let (mut predictor, floats) = (Predictor::new(gpu, &forest), valid.floats(0..valid.labels.len()));
-            assert!(predictor.leaves(floats)? == expected, "{name}");
-            let margins = predictor.margins(floats)?;
-            let loss = job().run_threads(1, |comm| {
-                loss(
-                    comm,
-                    gpu,
-                    &mut Labels::new(gpu, settings.objective.clone(), &valid.labels, None)?,
-                    &gpu.upload(&margins)?,
-                )
-            })?[0];
+            let mut predictor = Predictor::new(gpu, &forest);
+            let mut margins = Vec::new();
+            valid.rows(0..valid.labels.len()).for_each(&mut |floats| {
+                assert!(predictor.leaves(floats)? == expected, "{name}");
+                predictor.margins(floats).map(|own| margins = own)
+            })?;
+            let mut labels = Labels::new(gpu, objective(&case, &params(&case)?)?.0, &valid.labels, None)?;
+            gpu.submit(|encoder| labels.record_metric(encoder, Metric::Loss, &gpu.upload(&margins)?))?;
+            let loss = labels.read_metrics(&Alone)?[0];
             assert!(
                 (loss / case.setting::<f64>("valid_loss")?.unwrap() - 1.0).abs() < 1e-6,
                 "{name}: {loss}"
@@ -212,7 +216,7 @@ fn a_monotone_model_is_monotone_over_a_grid() -> Result<()> {
     let case = read("flights-monotone");
     let (values, signs) = (case.tensor::<f32>("valid_values", None)?, case.tensor::<i32>("monotone", None)?);
     for way in [Way::GivenCuts, Way::Sampled] {
-        let mut predictor = Predictor::new(gpu(), &train_on(1, &case, way)[0].forest);
+        let mut predictor = Predictor::new(gpu(), train_on(1, &case, way)[0].model.forest());
         let grid: Vec<_> = [f32::NEG_INFINITY]
             .into_iter()
             .chain((0..500).map(|step| 10.0 * step as f32))
