@@ -7,8 +7,10 @@ const SMALL_UNITS = 64u;
 
 struct Params {
     places: Places,
-    rows: u32,
-    // The page's first row, on this rank and in the job.
+    // Some of the page's rows, which are neighbours in the job too.
+    start: u32,
+    end: u32,
+    // The page's first row on this rank, and the index in the job that it would have in their run.
     first_row: u32,
     first_index_low: u32,
     first_index_high: u32,
@@ -50,9 +52,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     let words = scale_words();
     let units = unit_powers(Scale(words.xy, words.z, words.w));
     let key = subkey(tree_key(), DRAW_ROUNDING);
-    let first = workgroup_index(id, grid) * WORKGROUP_SIZE * ROWS + local;
+    let first = params.start + workgroup_index(id, grid) * WORKGROUP_SIZE * ROWS + local;
     var faint = vec2(0u);
-    for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, params.rows); row += WORKGROUP_SIZE) {
+    for (var row = first; row < min(first + WORKGROUP_SIZE * ROWS, params.end); row += WORKGROUP_SIZE) {
         let pair = gradients[params.gradients_at + row];
         var own = vec2(0u);
         if params.is_narrow != 0u {

@@ -7,14 +7,16 @@
 struct Params {
     places: Places,
     page: u32,
+    // Some of the page's rows, which are neighbours in the job too.
     first_row: u32,
+    rows: u32,
     matrix_rows: u32,
-    // The rows to look at: this many of `ids` or, without `has_ids`, of the page's own.
+    // The rows to look at: this many of `ids` or, without `has_ids`, of those.
     count: u32,
     has_ids: u32,
-    // The index in the job of this rank's first row.
-    first_index_low: u32,
-    first_index_high: u32,
+    // Adding this to one of those rows gives its index in the job.
+    offset_low: u32,
+    offset_high: u32,
     // With `draws`, a row is kept only if its draw is under `limit`.
     draws: u32,
     limit: u32,
@@ -45,8 +47,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     for (var index = first; index < min(first + 32u, params.count); index++) {
         let row = row_at(index);
         note_fault(row >= params.matrix_rows, FAULT_ROW, vec4(row, params.matrix_rows, 0u, 0u));
-        let draw = row_draw(key, u64_add(U64(params.first_index_low, params.first_index_high), U64(row, 0u)));
-        kept |= u32((row - params.first_row < room) & ((params.draws == 0u) | (draw < params.limit))) << (index - first);
+        let draw = row_draw(key, u64_add(U64(params.offset_low, params.offset_high), U64(row, 0u)));
+        kept |= u32((row - params.first_row < params.rows) & ((params.draws == 0u) | (draw < params.limit))) << (index - first);
     }
     if kept != 0u {
         let count = countOneBits(kept);

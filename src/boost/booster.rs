@@ -94,6 +94,7 @@ impl<'a, R: Ranks> Booster<'a, R> {
             weights.filter(|_| refits).map(|weights| peers.whole_weights(weights)).transpose()?;
         let mut grower = Grower::new(ranks, matrix, params.grow_options(matrix.features()))?;
         grower.set_tree_number(trees as u64);
+        peers.agree(data.row_indices.map_or(Ok(()), |runs| grower.set_row_indices(runs)))?;
         let has_few_steps = (1..=MAX_RECORDED_DEPTH).contains(&params.max_depth) && params.max_leaves == 0;
         let records = peers.communicator().is_none() && has_few_steps && !refits;
         let refit = leaves.map(|leaves| Refit { leaves, weights: whole_weights });

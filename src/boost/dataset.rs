@@ -1,5 +1,7 @@
 //! One rank's rows, with their labels.
 
+use std::ops::Range;
+
 use super::{Categories, Rows, Schema};
 use crate::{Result, error::check_len, grow, tree::Batches};
 
@@ -12,13 +14,14 @@ pub struct Dataset<'a> {
     pub(super) labels: &'a [f32],
     pub(super) weights: Option<&'a [f32]>,
     pub(super) base_margins: Option<&'a [f32]>,
+    pub(super) row_indices: Option<&'a [Range<u64>]>,
     pub(super) schema: Schema,
 }
 
 impl<'a> Dataset<'a> {
     /// Each row has a label. For several classes, that is the index of its class.
     pub fn new(rows: Rows<'a>, labels: &'a [f32]) -> Self {
-        Self { rows, labels, weights: None, base_margins: None, schema: Schema::default() }
+        Self { rows, labels, weights: None, base_margins: None, row_indices: None, schema: Schema::default() }
     }
 
     /// Sets each row's weight, which is finite and at least 0. It counts in the cuts, the gradients and the metrics.
@@ -30,6 +33,11 @@ impl<'a> Dataset<'a> {
     /// of the model's outputs.
     pub fn base_margins(self, base_margins: &'a [f32]) -> Self {
         Self { base_margins: Some(base_margins), ..self }
+    }
+
+    /// Says where these rows are among the job's, as [`Grower::set_row_indices`](grow::Grower::set_row_indices) does. By default, rank 0's come first.
+    pub fn row_indices(self, runs: &'a [Range<u64>]) -> Self {
+        Self { row_indices: Some(runs), ..self }
     }
 
     /// Makes these features categorical.

@@ -1,5 +1,7 @@
 //! Growing one tree after another.
 
+use std::ops::Range;
+
 use wgpu::{BufferUsages, CommandEncoder};
 
 use super::{
@@ -10,8 +12,9 @@ use super::{
     ranks::{Peers, describe},
     recorded::Recorded,
     script::{Given, Script},
+    shard::Shard,
     sizes::{Room, Sizes},
-    stepper::{Kernels, Shard, Start, Stepper},
+    stepper::{Kernels, Start, Stepper},
 };
 use crate::{
     Error, ReduceOp, Result, View, ViewMut,
@@ -29,7 +32,7 @@ const MAX_RECORDED_STEPS: u64 = 1024;
 
 /// Grows trees from gradients, on the rows of all ranks.
 ///
-/// The *job's rows* are rank 0's, then rank 1's, and so on. The trees depend only on those rows, the cuts, the
+/// The *job's rows* are rank 0's, then rank 1's, and so on, unless they are [numbered otherwise](Self::set_row_indices). The trees depend only on those rows, the cuts, the
 /// options and the gradients. They do not depend on the devices, or on where the shards begin and end.
 ///
 /// A grower's faults reach only its own calls, and no other work's faults do, so models can share a
@@ -91,7 +94,8 @@ impl<R: Ranks> Grower<R> {
         check_limit("the number of rows in the job", job_rows, MAX_JOB_ROWS)?;
         let sizes = Sizes::new(&kernels.options, job_rows, room);
         let capacity = sizes.most_nodes.min(FIRST_CAPACITY).min(room.nodes).max(1);
-        let stepper = Stepper::new(kernels, Shard { first_row, job_rows }, sizes, capacity);
+        let runs = Vec::from_iter(Some(first_row..first_row + matrix.rows() as u64));
+        let stepper = Stepper::new(kernels, Shard { runs, job_rows }, sizes, capacity);
         Ok(Self {
             script: peers.agree(stepper.and_then(Script::new))?,
             peers: peers.own_group()?,
@@ -116,6 +120,19 @@ impl<R: Ranks> Grower<R> {
     /// resumes from a checkpoint sets the number of trees that it has.
     pub fn set_tree_number(&mut self, number: u64) {
         self.trees = number;
+    }
+
+    /// Says where this rank's rows are among the job's, if ranks do not hold one stretch each. Its first rows have the indices of
+    /// the first run, and so on. Samples, and the rounding of 16-bit gradients, go by those indices.
+    pub fn set_row_indices(&mut self, runs: &[Range<u64>]) -> Result<()> {
+        let job_rows = self.script.stepper.shard.job_rows;
+        if let Some(run) = runs.iter().find(|run| run.start > run.end || run.end > job_rows) {
+            bail!("the row indices {run:?} are not within the job's {job_rows} rows");
+        }
+        let indices = runs.iter().fold(0usize, |sum, run| sum.saturating_add((run.end - run.start) as usize));
+        check_len("the list of row indices", indices, self.matrix().rows())?;
+        self.script.set_runs(runs.to_vec());
+        Ok(())
     }
 
     /// Grows a tree, adds its leaves' values to `margins`, and waits. Every rank calls it, and gets the same tree.

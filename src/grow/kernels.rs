@@ -22,12 +22,12 @@ params! {
         learning_rate: u32, rows_low: u32, rows_high: u32, extra_exponent: u32, is_sampled: u32, tile_rows: u32,
     }
     struct PairsParams {
-        places: Places, rows: u32, first_row: u32, first_index_low: u32, first_index_high: u32,
+        places: Places, start: u32, end: u32, first_row: u32, first_index_low: u32, first_index_high: u32,
         gradients_at: u32, is_narrow: u32,
     }
     struct SampleParams {
-        places: Places, page: u32, first_row: u32, matrix_rows: u32, count: u32, has_ids: u32,
-        first_index_low: u32, first_index_high: u32, draws: u32, limit: u32,
+        places: Places, page: u32, first_row: u32, rows: u32, matrix_rows: u32, count: u32, has_ids: u32,
+        offset_low: u32, offset_high: u32, draws: u32, limit: u32,
     }
     struct FeaturesParams {
         places: Places, stage: u32, nodes: u32, features: u32, count: u32, masks_at: u32, is_first: u32, group_words: u32,

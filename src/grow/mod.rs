@@ -18,6 +18,7 @@ mod quantiles;
 mod ranks;
 mod recorded;
 mod script;
+mod shard;
 mod sizes;
 mod stepper;
 mod workspace;

@@ -87,6 +87,11 @@ impl Script {
         self.stepper.set_capacity(capacity)
     }
 
+    pub(super) fn set_runs(&mut self, runs: Vec<std::ops::Range<u64>>) {
+        self.kept = Recordings::default();
+        self.stepper.shard.runs = runs;
+    }
+
     pub(super) fn is_sampled(&self, given: Given<'_>) -> bool {
         given.ids.is_some() || self.stepper.kernels.options.subsample < 1.0
     }

@@ -7,6 +7,7 @@ use super::{
         self, MarginsParams, NONE, PairsParams, STEP_THREADS, SampleParams, StartParams, StepParams,
         SubtractParams, words,
     },
+    shard::Shard,
     sizes::{Room, Sizes},
     workspace::{Needs, Workspace},
 };
@@ -33,13 +34,6 @@ const NARROW_EXPONENT: u32 = 46;
 
 /// One thread goes through up to this many of a node's candidates.
 const FEW_CANDIDATES: u32 = 16;
-
-/// Where this rank's rows are in the job.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Shard {
-    pub first_row: u64,
-    pub job_rows: u64,
-}
 
 /// What differs from one tree to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -150,41 +144,35 @@ impl Stepper {
         self.kernels.matrix.pages().enumerate().try_for_each(|(index, (page, _))| {
             let own = pairs.part(PAIR_BYTES * u64::from(page.first_row), PAIR_BYTES * u64::from(page.rows));
             let (own, gradients_at) = gpu.window(own, PAIR_BYTES);
-            let [first_index_low, first_index_high] = words(self.shard.first_row + u64::from(page.first_row));
-            let params = PairsParams {
-                places: workspace.places,
-                rows: page.rows,
-                first_row: page.first_row,
-                first_index_low,
-                first_index_high,
-                gradients_at,
-                is_narrow: self.kernels.options.is_narrow().into(),
-            };
             let mut bindings = workspace.bindings();
             let codes = workspace.codes[index].span();
             bindings.extend([("gradients", own), ("codes", codes), ("rows", workspace.rows[index].span())]);
-            let grid = Grid::covering(page.rows, stream_block(gpu.tuning()), 4u32);
-            commands.dispatch(&kernels::pairs(gpu.tuning()), params, &bindings, grid)
+            let (is_narrow, all) =
+                (self.kernels.options.is_narrow(), page.first_row..page.first_row + page.rows);
+            // Only narrow codes are rounded at random.
+            let parts = if is_narrow { self.shard.parts(all) } else { vec![(all, 0)] };
+            parts.into_iter().try_for_each(|(rows, offset)| {
+                let [first_index_low, first_index_high] = words(offset.wrapping_add(page.first_row.into()));
+                let params = PairsParams {
+                    places: workspace.places,
+                    start: rows.start - page.first_row,
+                    end: rows.end - page.first_row,
+                    first_row: page.first_row,
+                    first_index_low,
+                    first_index_high,
+                    gradients_at,
+                    is_narrow: is_narrow.into(),
+                };
+                let grid = Grid::covering(rows.end - rows.start, stream_block(gpu.tuning()), 4u32);
+                commands.dispatch(&kernels::pairs(gpu.tuning()), params, &bindings, grid)
+            })
         })
     }
 
     /// Lists the rows that the tree is grown on, among `ids` if there are any. The roots' ranges start empty.
     pub(super) fn sample(&self, commands: &mut Commands<'_>, ids: Option<Span<'_>>) -> Result<()> {
         let (gpu, workspace, share) = (commands.gpu, &self.workspace, self.kernels.options.subsample);
-        let [first_index_low, first_index_high] = words(self.shard.first_row);
         self.kernels.matrix.pages().enumerate().try_for_each(|(index, (page, _))| {
-            let params = SampleParams {
-                places: workspace.places,
-                page: index as u32,
-                first_row: page.first_row,
-                matrix_rows: page.matrix_rows,
-                count: ids.map_or(page.rows, |ids| (ids.len / 4) as u32),
-                has_ids: ids.is_some().into(),
-                first_index_low,
-                first_index_high,
-                draws: (share < 1.0).into(),
-                limit: (f64::from(share) * 2f64.powi(32)) as u32,
-            };
             let (rows, root) = (workspace.rows[index].span(), workspace.histogram_work(index, 0));
             let mut bindings = workspace.bindings();
             bindings.extend([
@@ -193,8 +181,26 @@ impl Stepper {
                 ("rows", rows),
                 ("root", root),
             ]);
-            let grid = Grid::covering(params.count, 32 * gpu.tuning().workgroup_size(), 2u32);
-            commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, grid)
+            self.shard.parts(page.first_row..page.first_row + page.rows).into_iter().try_for_each(
+                |(rows, offset)| {
+                    let [offset_low, offset_high] = words(offset);
+                    let params = SampleParams {
+                        places: workspace.places,
+                        page: index as u32,
+                        first_row: rows.start,
+                        rows: rows.end - rows.start,
+                        matrix_rows: page.matrix_rows,
+                        count: ids.map_or(rows.end - rows.start, |ids| (ids.len / 4) as u32),
+                        has_ids: ids.is_some().into(),
+                        offset_low,
+                        offset_high,
+                        draws: (share < 1.0).into(),
+                        limit: (f64::from(share) * 2f64.powi(32)) as u32,
+                    };
+                    let grid = Grid::covering(params.count, 32 * gpu.tuning().workgroup_size(), 2u32);
+                    commands.dispatch(&kernels::sample_rows(gpu.tuning()), params, &bindings, grid)
+                },
+            )
         })
     }
 
