@@ -51,7 +51,10 @@ pub use mpi;
 pub use op::ReduceOp;
 pub use reduce::{DeviceOp, HostOp};
 pub use schedule::Algorithm;
-pub use transport::{Transport, tcp::TcpOptions};
+pub use transport::{
+    Transport,
+    tcp::{MeetingPoint, TcpOptions},
+};
 pub use wgpu;
 
 /// Runs the manual's programs as tests.

@@ -13,7 +13,7 @@ use crate::transport::{
     mpi::{MpiTransport, prefers_mpi},
 };
 use crate::{
-    Error, Result, TcpOptions, Transport,
+    Error, MeetingPoint, Result, TcpOptions, Transport,
     engine::{MAX_EAGER_BYTES, MAX_SEGMENT_BYTES, Pipeline, Settings},
     error::check_limit,
     transport::{
@@ -183,13 +183,25 @@ impl Job {
     /// [`Error::MissingRanks`] at the deadline; [`Error::TokenRequired`], [`Error::WrongToken`],
     /// [`Error::DuplicateRank`], [`Error::SettingMismatch`] or [`Error::Transport`].
     pub fn join_tcp(&self, options: &TcpOptions) -> Result<Communicator> {
+        self.meet(options, None)
+    }
+
+    /// Like [`join_tcp`](Self::join_tcp), for a rank 0 that already listens.
+    pub fn join_tcp_at(&self, point: MeetingPoint, options: &TcpOptions) -> Result<Communicator> {
+        if options.rank != 0 {
+            bail!("a job meets at rank 0, and rank {} brought a meeting point", options.rank);
+        }
+        self.meet(options, Some(point))
+    }
+
+    fn meet(&self, options: &TcpOptions, point: Option<MeetingPoint>) -> Result<Communicator> {
         check_rank(options.rank, options.size)?;
         if options.size == 1 {
             let mut alone = Hub::new(1).join(0);
             alone.local_rank = options.local_rank.unwrap_or(0);
             return self.check()?.start(alone);
         }
-        self.start_on(|timeout| TcpTransport::join(options, timeout, self.segment_bytes))
+        self.start_on(|timeout| TcpTransport::join(options, point, timeout, self.segment_bytes))
     }
 
     /// Joins `MPI_COMM_WORLD`. If MPI is not running, this starts it at `MPI_THREAD_FUNNELED`, and

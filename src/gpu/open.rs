@@ -89,6 +89,13 @@ impl GpuBuilder {
         gpu
     }
 
+    /// The adapters that local ranks get in turn, without opening any.
+    pub fn adapters(&self) -> Result<Vec<wgpu::AdapterInfo>> {
+        instance::with_adapters(|adapters| {
+            Ok(self.cards(adapters)?.1.turns.into_iter().map(|at| adapters[at].get_info()).collect())
+        })
+    }
+
     fn request_device(&self, adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue)> {
         let info = adapter.get_info();
         log::info!("local rank {} opens {} on {}", self.local_rank, info.name, info.backend);

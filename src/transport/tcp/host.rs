@@ -11,6 +11,7 @@ use super::{
     handshake::{Dial, nonce},
     listener::Listener,
     meeting::{Joined, Meeting},
+    meeting_point::MeetingPoint,
     message::{Hello, Message, Nonce, Refusal, unexpected},
 };
 use crate::{Error, Result};
@@ -18,9 +19,17 @@ use crate::{Error, Result};
 /// How long to wait for whoever has a port to say who they are, and for one more rank to hear a refusal.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) fn host(meeting: &mut Meeting<'_>) -> Result<Joined> {
+pub(super) fn host(meeting: &mut Meeting<'_>, point: Option<MeetingPoint>) -> Result<Joined> {
     let job = nonce().map_err(|error| meeting.socket_error(&error))?;
-    let (mut listener, mut control) = (take_port(meeting)?, Vec::new());
+    let mut listener = match point {
+        None => take_port(meeting)?,
+        Some(point) => {
+            meeting.options.check_admission(point.address())?;
+            Listener::new(meeting.poll.registry(), point.socket)
+                .map_err(|error| meeting.socket_error(&error))?
+        }
+    };
+    let mut control = Vec::new();
     match gather(meeting, &mut listener, &mut control) {
         Ok(addresses) => {
             let table =

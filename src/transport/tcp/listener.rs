@@ -48,10 +48,14 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn open(registry: &Registry, address: SocketAddr) -> io::Result<Self> {
-        let mut socket = socket::listen(address)?;
+        Self::new(registry, socket::listen(address)?)
+    }
+
+    pub(super) fn new(registry: &Registry, mut socket: TcpListener) -> io::Result<Self> {
         watch(registry, &mut socket)?;
+        let address = socket.local_addr()?;
         Ok(Self {
-            address: socket.local_addr()?,
+            address,
             socket,
             reserve: Some(socket::open(address)?),
             strangers: VecDeque::new(),

@@ -7,6 +7,7 @@ mod handshake;
 mod host;
 mod listener;
 mod meeting;
+mod meeting_point;
 mod message;
 mod news;
 mod options;
@@ -24,6 +25,7 @@ use std::{
 };
 
 pub(crate) use address::Address;
+pub use meeting_point::MeetingPoint;
 use mio::{Poll, Token, Waker};
 pub use options::TcpOptions;
 
@@ -63,7 +65,12 @@ pub(crate) struct TcpTransport {
 }
 
 impl TcpTransport {
-    pub(crate) fn join(options: &TcpOptions, timeout: Duration, segment: Option<usize>) -> Result<Self> {
+    pub(crate) fn join(
+        options: &TcpOptions,
+        point: Option<MeetingPoint>,
+        timeout: Duration,
+        segment: Option<usize>,
+    ) -> Result<Self> {
         let (rank, size, name) = (options.rank, options.size, options.name);
         let (segment, job, encryption) = (segment.unwrap_or(0), Nonce::default(), options.encryption);
         let hello = Hello { rank, size, segment, is_control: false, encryption, name, job };
@@ -76,7 +83,7 @@ impl TcpTransport {
         let waker = Arc::new(Waker::new(poll.registry(), Token(1)).map_err(failed)?);
         let watchers_waker = Waker::new(meeting.poll.registry(), Token(1)).map_err(failed)?;
         let Joined { listener, control, job, addresses } =
-            if rank == 0 { host::host(&mut meeting) } else { visitor::visit(&mut meeting) }?;
+            if rank == 0 { host::host(&mut meeting, point) } else { visitor::visit(&mut meeting) }?;
         let watchers_poll = meeting.poll;
         own.hello.job = job;
         log::info!("rank {rank} of {size} joined the job over TCP at {}", options.address);
