@@ -129,8 +129,7 @@ impl<'a> Evaluation<'a> {
         for (_, labels) in &mut self.labels {
             from_device.push(labels.read_metrics(ranks)?.into_iter());
         }
-        let link =
-            Some(self.params.objective.link()).filter(|&link| link != Link::Class).unwrap_or(Link::Softmax);
+        let link = self.params.objective.link().for_each_output();
         let predictions = link.apply(margins.clone(), self.params.outputs());
         let mut values = Vec::new();
         for way in self.ways.clone() {

@@ -48,6 +48,11 @@ impl Link {
         matches!(self, Self::Softmax | Self::Class)
     }
 
+    /// The same, but with a prediction for each margin.
+    pub(super) fn for_each_output(self) -> Self {
+        if self == Self::Class { Self::Softmax } else { self }
+    }
+
     pub(super) fn base_margin(self, base_score: f32) -> Result<f32> {
         match self {
             Self::Logit if (0.0..=1.0).contains(&base_score) => {

@@ -125,7 +125,7 @@ impl Model {
     }
 
     pub(super) fn check_resumable(&self, params: &Params, features: usize) -> Result<()> {
-        if self.link != params.objective.link() {
+        if self.link.for_each_output() != params.objective.link().for_each_output() {
             bail!(
                 "the model's objective is {}, and {} would give its margins another meaning",
                 self.objective(),
@@ -146,7 +146,12 @@ impl Model {
     /// A copy, for more rounds on rows of this schema.
     pub(super) fn resumed(&self, params: &Params, schema: &Schema) -> Result<Self> {
         let schema = self.schema.joined(schema, "the training set")?;
-        Ok(Self { objective: StoredObjective::new(params), schema, ..self.clone() })
+        Ok(Self {
+            objective: StoredObjective::new(params),
+            link: params.objective.link(),
+            schema,
+            ..self.clone()
+        })
     }
 
     /// Keeps only what a file does, so that saving and loading change nothing.

@@ -1,6 +1,6 @@
 // Stands in for the Vulkan loader at the path LOADER. It calls every adapter a discrete GPU, and counts what the
 // driver is given. With SKIP_WORK set it drops all dispatches and copies that are larger than a receipt's, which
-// leaves the host's time.
+// leaves the host's time. With LARGEST_MIB set, it has no memory for a larger allocation.
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -16,7 +16,9 @@ typedef struct { uint32_t type; void *next; uint32_t waits; void *semaphores, *s
 
 typedef struct { uint32_t type; void *next; uint32_t flags; uint64_t size; uint32_t usage; } BufferInfo;
 
-enum { DISCRETE_GPU = 2, TRANSFER_DST = 2, MOST_DOWNLOADS = 256 };
+typedef struct { uint32_t type; void *next; uint64_t size; } Allocation;
+
+enum { OUT_OF_DEVICE_MEMORY = -2, DISCRETE_GPU = 2, TRANSFER_DST = 2, MOST_DOWNLOADS = 256 };
 
 static Lookup real_device_lookup;
 static void (*real_properties)(void *, Properties *);
@@ -25,6 +27,7 @@ static int (*real_submit)(void *, uint32_t, const Batch *, uint64_t);
 static void (*real_dispatch)(void *, uint32_t, uint32_t, uint32_t);
 static void (*real_copy)(void *, uint64_t, uint64_t, uint32_t, const Region *);
 static int (*real_create_buffer)(void *, const BufferInfo *, const void *, uint64_t *);
+static int (*real_allocate)(void *, const Allocation *, const void *, uint64_t *);
 static void (*real_destroy_buffer)(void *, uint64_t, const void *);
 static void (*real_update_sets)(void *, uint32_t, const void *, uint32_t, const void *);
 
@@ -93,6 +96,12 @@ static void update_sets(void *device, uint32_t writes, const void *written, uint
     real_update_sets(device, writes, written, copies, copied);
 }
 
+static int allocate(void *device, const Allocation *info, const void *allocator, uint64_t *memory) {
+    const char *largest = getenv("LARGEST_MIB");
+    if (largest && info->size >> 20 > strtoull(largest, NULL, 10)) return OUT_OF_DEVICE_MEMORY;
+    return real_allocate(device, info, allocator, memory);
+}
+
 static void *device_lookup(void *device, const char *name) {
     void *real = real_device_lookup(device, name);
     skips_work = getenv("SKIP_WORK") != NULL;
@@ -100,6 +109,7 @@ static void *device_lookup(void *device, const char *name) {
     if (strcmp(name, "vkCmdDispatch") == 0) return real_dispatch = real, dispatch;
     if (strcmp(name, "vkCmdCopyBuffer") == 0) return real_copy = real, copy;
     if (strcmp(name, "vkCreateBuffer") == 0) return real_create_buffer = real, create_buffer;
+    if (strcmp(name, "vkAllocateMemory") == 0) return real_allocate = real, allocate;
     if (strcmp(name, "vkDestroyBuffer") == 0) return real_destroy_buffer = real, destroy_buffer;
     if (strcmp(name, "vkUpdateDescriptorSets") == 0) return real_update_sets = real, update_sets;
     return real;

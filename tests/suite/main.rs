@@ -18,6 +18,7 @@ mod settings;
 mod table;
 
 mod arrays;
+mod batches;
 mod buffers;
 #[cfg(target_os = "linux")]
 mod cards;
@@ -46,6 +47,7 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod loaders;
 mod misuse;
+mod models;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod narrow;
@@ -78,6 +80,7 @@ mod support;
 mod tables;
 mod tcp;
 mod tenfold;
+mod training;
 mod tuning;
 mod watchdog;
 mod wire;

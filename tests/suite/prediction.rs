@@ -9,7 +9,9 @@ use ringfold::{
         table::{Column, Order, Table},
         training,
     },
-    tree::{BinLayout, BinMatrix, Cuts, Floats, Forest, Leaves, Node, Predictor, RowSet, Tree},
+    tree::{
+        BinLayout, BinMatrix, Cuts, Floats, Forest, HostPredictor, Leaves, Node, Predictor, RowSet, Tree,
+    },
 };
 
 use crate::support::*;
@@ -59,6 +61,15 @@ proptest! {
         for gpu in every_path() {
             prop_assert_eq!(training::prediction(gpu, &table, &cuts, order, &forest)?, 0);
         }
+        // With this many rows, it starts threads.
+        let (rows, trees) = (0..20_001, 0..forest.trees().len());
+        let (encoded, predictor) = (table.encode(rows.clone(), order), HostPredictor::new(&forest)?);
+        let (mut margins, mut leaves) = (forest.base_margins().repeat(rows.len()), vec![0; rows.len() * trees.len()]);
+        predictor.add(encoded.floats(), trees.clone(), &mut margins)?;
+        predictor.leaves(encoded.floats(), trees.clone(), &mut leaves)?;
+        let by_row = |runs: &[u32], width: usize| Vec::from_iter((0..runs.len()).map(|at| runs[at % width * rows.len() + at / width]));
+        prop_assert!(bytemuck::cast_slice::<f32, u32>(&margins) == by_row(bytemuck::cast_slice(&table.margins(&forest, rows.clone())), classes));
+        prop_assert!(leaves == by_row(&table.leaves(&forest, rows.clone()), trees.len()));
     }
 }
 

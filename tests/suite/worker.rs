@@ -121,6 +121,7 @@ fn bits(comm: &Communicator) -> Result<String> {
     for name in ["flights-categories", "flights-monotone", "flights-csr"] {
         tables::train(comm, gpu(), &tables::read(name), tables::Way::Sampled)?.bits.hash(&mut hasher);
     }
+    crate::training::every_objective(comm, gpu())?.hash(&mut hasher);
     let adapter = gpu().device().adapter_info();
     Ok(format!("{:x} on {} ({})", hasher.finish(), adapter.name, adapter.backend))
 }
@@ -195,6 +196,8 @@ fn run(scenario: &str) -> Result<String> {
         "drop each" => return crate::dropped::drop_each(),
         #[cfg(target_os = "linux")]
         "discrete tables" => return crate::discrete::tables(),
+        #[cfg(target_os = "linux")]
+        "discrete too large" => return crate::training::too_large(),
         #[cfg(target_os = "linux")]
         "discrete rounds" => return crate::counts::counts_alone(),
         #[cfg(target_os = "linux")]
