@@ -54,6 +54,31 @@ need_python() {
     export PATH="$tools/python/bin:$PATH"
 }
 
+# Puts an environment with all that the Python package's tests need on the PATH. The package itself is not in it yet.
+need_package_tools() {
+    local python=python3 environment="$tools/package"
+    if [ ! -x "$environment/bin/pip" ]; then
+        if python3 -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then
+            python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+        elif command -v micromamba >/dev/null; then
+            micromamba create --yes --quiet --prefix "$tools/python-3.12" --channel conda-forge python=3.12 >&2
+            python="$tools/python-3.12/bin/python"
+        else
+            echo "The Python tests compare with XGBoost 3.4, which needs Python 3.12: install that, or micromamba." >&2
+            return 1
+        fi
+        "$python" -m venv "$environment"
+    fi
+    export VIRTUAL_ENV=$environment PATH="$environment/bin:$PATH"
+    pip install --quiet --disable-pip-version-check --requirement python/tests/requirements.txt "$@"
+}
+
+# Builds the Python package into that environment. Any arguments go to maturin.
+need_package() {
+    need_package_tools
+    env -u CONDA_PREFIX maturin develop --quiet "$@" >&2
+}
+
 # Each of these prints the file that selects its driver through VK_ICD_FILENAMES.
 
 lavapipe() {
