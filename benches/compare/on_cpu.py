@@ -1,11 +1,6 @@
 """ringfold beside its peers on the CPU. `scripts/compare` installs them and runs this."""
 
 import argparse
-import os
-import re
-import subprocess
-import sys
-from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -15,7 +10,7 @@ import model
 import runs
 import scale
 import trees
-from report import figure, splice, table, targets
+from report import counted, figure, first_match, machine, splice, table, targets
 from runs import KIB, MIB, Contender, Times, size_name
 
 BINARY, PEERS = "target/release/ringfold", "target/peers"
@@ -73,25 +68,6 @@ def plot(times: Times, names: list[str], sizes: list[int], title: str, path: Pat
     axes.grid(alpha=0.3)
     axes.legend(loc="upper left", fontsize="small")
     plt.savefig(path, metadata={"Date": None, "Creator": None})
-
-
-def first_match(pattern: str, command: list[str], variables: dict[str, str]) -> str:
-    """The first group of `pattern` in a command's output."""
-    output = subprocess.check_output(command, env=os.environ | variables, text=True)
-    return str(re.findall(pattern, output)[0])
-
-
-def counted(rounds: int) -> Iterator[int]:
-    """The rounds' indices, with a line of progress for each."""
-    for index in range(rounds):
-        print(f"round {index + 1} of {rounds}", file=sys.stderr)
-        yield index
-
-
-def machine(rounds: int) -> str:
-    """The start of a sentence that says where figures come from."""
-    name = first_match(r"Model name: +(.*)", ["lscpu"], {})
-    return f"Measured on {len(os.sched_getaffinity(0))} cores of {name}, in {rounds} rounds, beside"
 
 
 def tree_sections(drivers: dict[str, dict[str, str]], rounds: int) -> dict[str, str]:

@@ -1,12 +1,33 @@
 """Turning times into the tables of docs/performance.md."""
 
+import os
 import re
+import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from runs import Times
+
+
+def first_match(pattern: str, command: list[str], variables: dict[str, str]) -> str:
+    """The first group of `pattern` in a command's output."""
+    output = subprocess.check_output(command, env=os.environ | variables, text=True)
+    return str(re.findall(pattern, output)[0])
+
+
+def counted(rounds: int) -> Iterator[int]:
+    """The rounds' indices, with a line of progress for each."""
+    for index in range(rounds):
+        print(f"round {index + 1} of {rounds}", file=sys.stderr)
+        yield index
+
+
+def machine(rounds: int) -> str:
+    """The start of a sentence that says where figures come from."""
+    name = first_match(r"Model name: +(.*)", ["lscpu"], {})
+    return f"Measured on {len(os.sched_getaffinity(0))} cores of {name}, in {rounds} rounds, beside"
 
 
 def figure(value: float) -> str:

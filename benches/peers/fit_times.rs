@@ -1,12 +1,12 @@
 //! Times rounds and a whole fit from floats, as `xgboost_fit.py` does. The arguments are the rows, the rounds and `gradient_bits`.
 
-use std::time::Instant;
+use std::{ops::ControlFlow, time::Instant};
 
 use ringfold::{
     Error, Gpu, Result,
-    grow::{Alone, GrowOptions, Grower, Labels, Metric, Objective},
+    boost::{Dataset, Params, Rows, Trainer},
+    grow::Alone,
     oracle::table::{Column, Order, Table},
-    tree::{BinMatrix, Cuts},
 };
 
 const FEATURES: usize = 28;
@@ -37,38 +37,34 @@ fn main() -> Result<()> {
 
     let started = Instant::now();
     let gpu = Gpu::open()?;
-    let matrix = BinMatrix::from_floats(
-        &gpu,
-        &Cuts::quantiles(&Alone, encoded.floats(), 255, &[])?,
-        encoded.floats(),
-    )?;
-    let mut grower = Grower::new(&Alone, &matrix, GrowOptions::default().gradient_bits(bits as u32))?;
-    let mut on_device = Labels::new(&gpu, Objective::SquaredError, &labels, None)?;
-    let (mut pairs, mut margins) = (gpu.zeros(rows)?, gpu.zeros(rows)?);
-    let (mut trees, mut times, mut after_first) = (Vec::new(), Vec::new(), None);
-    for _ in 0..rounds {
-        let started = Instant::now();
-        gpu.submit(|encoder| {
-            on_device.record_pairs(encoder, &margins, &mut pairs)?;
-            grower.record(encoder, &pairs, &mut margins)
-        })?;
-        grower.read_trees(&mut trees)?;
-        times.push(started.elapsed().as_micros() as u64);
+    let params = Params::default().rounds(rounds as u32).max_bin(255).gradient_bits(bits as u32);
+    let all = Rows::row_major(&encoded.values, FEATURES);
+    let data = Dataset::new(all, &labels);
+    let (mut times, mut after_first, mut after_last) = (Vec::new(), None, None);
+    let trainer = Trainer::new(&params, &data).on_round(|round| {
+        times.push(round.time.as_micros() as u64);
         after_first = after_first.or_else(thread_time);
-    }
+        after_last = (round.index + 1 == rounds).then(thread_time).flatten();
+        Ok(ControlFlow::Continue(()))
+    });
+    let model = trainer.train(&Alone, &gpu)?;
     let fit_us = started.elapsed().as_micros() as u64;
-    let host_us = thread_time().zip(after_first).map(|(now, then)| (now - then) / (rounds - 1) as f64);
+    let host_us = after_last.zip(after_first).map(|(now, then)| (now - then) / (rounds - 1) as f64);
 
-    gpu.submit(|encoder| on_device.record_metric(encoder, Metric::Loss, &margins))?;
-    let squares =
-        margins.to_vec()?.into_iter().zip(&labels).map(|(margin, label)| f64::from(margin - label).powi(2));
+    let predictions = model.scorer().device(&gpu).predict(all)?;
+    let started = Instant::now();
+    let one_by_one =
+        encoded.values.chunks(FEATURES).take(10_000).map(|row| model.predict(Rows::row_major(row, FEATURES)));
+    let on_host = one_by_one.collect::<Result<Vec<_>>>()?.concat();
+    let row_us = started.elapsed().as_secs_f64() * 1e6 / on_host.len() as f64;
+    let wrong = usize::from(!predictions.starts_with(&on_host));
+    let squares = predictions.iter().zip(&labels).map(|(own, label)| f64::from(own - label).powi(2));
     let rmse = (squares.sum::<f64>() / rows as f64).sqrt();
-    let wrong = usize::from((on_device.read_metrics(&Alone)?[0] / rmse - 1.0).abs() > 1e-6);
     times[1..].sort_unstable();
     let round_us = times[1 + (rounds - 1) / 2];
     println!(
         "{}",
-        serde_json::json!({ "round_us": round_us, "fit_us": fit_us, "host_us": host_us, "rmse": rmse, "wrong": wrong })
+        serde_json::json!({ "round_us": round_us, "fit_us": fit_us, "host_us": host_us, "row_us": row_us, "rmse": rmse, "wrong": wrong })
     );
     Ok(())
 }

@@ -18,7 +18,7 @@ def main(rows: str, rounds: str, device: str = "cpu") -> None:
     factors = (1 - np.arange(FEATURES) / 35).astype("f4")
     label = np.sin(2 * values) @ factors + values[:, 0] * values[:, 1]
     threads = len(os.sched_getaffinity(0))
-    options = {"nthread": threads, "device": device, "base_score": 0, "max_bin": 255}
+    options = {"nthread": threads, "device": device, "max_bin": 255}
 
     started = time.perf_counter()
     matrix = xgb.QuantileDMatrix(values, label, nthread=threads, max_bin=255)
