@@ -26,19 +26,30 @@ impl Batches for Floats<'_> {
     }
 }
 
-/// Enough of a batch to notice that it has changed.
+/// Enough of a batch to notice that it has changed, if only in its order.
 #[derive(Clone, Copy, PartialEq)]
 struct Digest {
     rows: usize,
     entries: usize,
-    sum: u32,
+    /// Of the values, and in CSR of their columns and of the rows' lengths.
+    sums: [u64; 3],
+}
+
+/// Each word counts by its place.
+fn weighted_sum(words: impl Iterator<Item = u32>) -> u64 {
+    let term = |(place, word): (usize, u32)| u64::from(word) * u64::from((place as u32).wrapping_add(1));
+    words.enumerate().map(term).fold(0, u64::wrapping_add)
 }
 
 impl Digest {
     fn new(floats: Floats<'_>) -> Self {
         let values = floats.own_values();
-        let sum = values.iter().fold(0u32, |sum, value| sum.wrapping_add(value.to_bits()));
-        Self { rows: floats.rows(), entries: values.len(), sum }
+        let mut sums = [weighted_sum(values.iter().map(|value| value.to_bits())), 0, 0];
+        if let Order::Csr { row_ptrs } = floats.shape.order {
+            sums[1] = weighted_sum(floats.columns[row_ptrs[0]..][..values.len()].iter().copied());
+            sums[2] = weighted_sum(row_ptrs.windows(2).map(|ends| (ends[1] - ends[0]) as u32));
+        }
+        Self { rows: floats.rows(), entries: values.len(), sums }
     }
 }
 

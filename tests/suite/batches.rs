@@ -106,6 +106,13 @@ fn a_source_that_changes_or_has_a_bad_row_is_named() {
         assert!(spent.contains("the same batches each time"), "{spent}");
         let shuffled = message(&|read| if read < late { vec![first, second] } else { vec![second, first] });
         assert!(shuffled.contains("the batch at row 0 has changed"), "{shuffled}");
+        for pair in [
+            [first, Rows::row_major(&[2.0, 1.0], 1)],
+            [Rows::csr(&[0, 0, 1], &[0], &[1.0], 1), Rows::csr(&[0, 1, 1], &[0], &[1.0], 1)],
+        ] {
+            let reordered = message(&|read| vec![pair[usize::from(read >= late)]; 2]);
+            assert!(reordered.contains("the batch at row 0 has changed"), "{reordered}");
+        }
     }
     for (batches, expected) in [
         (vec![first], "the list of labels has 4 elements, and needs 2"),
