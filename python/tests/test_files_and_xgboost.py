@@ -207,3 +207,13 @@ def test_the_estimators_read_each_others_files_and_go_on(flights, tmp_path):
     more = RingfoldClassifier(n_estimators=5).fit(X, y, xgb_model=theirs)
     assert more.to_xgboost().num_boosted_rounds() == theirs.get_booster().num_boosted_rounds() + 5
     assert more.score(X, y) > ours.score(X, y) and not hasattr(more, "best_iteration")
+
+
+def test_infinite_values_go_the_same_way_in_xgboost():
+    X = np.tile([1, 2, np.inf, -np.inf, np.nan, np.nan], 5).reshape(-1, 1)
+    y = 10.0 * np.isnan(X[:, 0])
+    for rows in (slice(None), ~np.isinf(X[:, 0])):
+        model = RingfoldRegressor(n_estimators=1, learning_rate=1, reg_lambda=0)
+        model.fit(X[rows], y[rows])
+        np.testing.assert_allclose(model.predict(X), y, atol=1e-5)
+        np.testing.assert_allclose(model.to_xgboost().inplace_predict(X), y, atol=1e-5)

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{Objective, Params, Schema, link::Link, params::MAX_OUTPUTS};
+use super::{Objective, Params, Schema, link::Link, params::MAX_OUTPUTS, parse::list};
 use crate::{
     Result,
     error::{check_len, check_limit},
@@ -80,6 +80,21 @@ pub(super) fn reached(tree: &Tree) -> impl Iterator<Item = (usize, &Node)> {
     })
 }
 
+/// A threshold of infinity parts the values from the missing ones, but XGBoost would send infinity itself with the missing.
+/// With minus infinity and the children exchanged, the split means the same to both.
+fn mirror_infinite_splits(tree: &mut Tree) {
+    for index in 0..tree.nodes.len() {
+        if let Some(branch) = &mut tree.nodes[index].branch
+            && let Condition::Less { threshold: threshold @ f32::INFINITY, .. } = &mut branch.condition
+        {
+            *threshold = f32::NEG_INFINITY;
+            branch.default_left ^= true;
+            let [left, right] = branch.children;
+            tree.nodes.swap(left as usize, right as usize);
+        }
+    }
+}
+
 impl Model {
     /// A model with no trees. `base_score` has one value, or one for each output.
     pub(super) fn new(
@@ -137,10 +152,19 @@ impl Model {
             ("outputs", self.outputs(), params.outputs()),
             ("parallel trees", self.parallel_trees, params.num_parallel_tree as usize),
         ];
-        match counts.into_iter().find(|(_, own, given)| own != given) {
-            Some((what, own, given)) => bail!("the model has {own} {what}, and this training has {given}"),
-            None => Ok(()),
+        if let Some((what, own, given)) = counts.into_iter().find(|(_, own, given)| own != given) {
+            bail!("the model has {own} {what}, and this training has {given}");
         }
+        let stored =
+            self.objective.settings.get("quantile_loss_param").and_then(|own| own.get("quantile_alpha"));
+        let (own, given) = (
+            stored.map_or(Ok(Vec::new()), |text| list::<f32>("quantile_alpha", text))?,
+            &params.quantile_alpha,
+        );
+        if !own.is_empty() && !given.is_empty() && own != *given {
+            bail!("the model has the quantiles {own:?}, and this training has {given:?}");
+        }
+        Ok(())
     }
 
     /// A copy, for more rounds on rows of this schema.
@@ -171,7 +195,8 @@ impl Model {
 
     /// Each output's trees are together.
     pub(super) fn push_round(&mut self, trees: Vec<Tree>) -> Result<()> {
-        for (index, tree) in trees.into_iter().enumerate() {
+        for (index, mut tree) in trees.into_iter().enumerate() {
+            mirror_infinite_splits(&mut tree);
             self.push_tree(tree, index / self.parallel_trees)?;
         }
         self.round_starts.push(self.forest.trees().len());

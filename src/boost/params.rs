@@ -135,6 +135,7 @@ params! {
 
 impl Params {
     /// Parameters from their names and values as text. A list has commas, in any brackets or none.
+    /// Those of XGBoost's that change no model, such as `nthread` and `tree_method=hist`, are accepted.
     ///
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for an unknown name, a value of the wrong kind, or two values for one parameter.
@@ -142,6 +143,12 @@ impl Params {
         let mut params = Self::default();
         let mut given = HashMap::new();
         for (name, text) in pairs {
+            if let ("nthread" | "n_jobs" | "verbosity", _)
+            | ("tree_method", "hist" | "auto")
+            | ("booster", "gbtree") = (name.as_ref(), text.as_ref().trim())
+            {
+                continue;
+            }
             let (field, value) = params.set(name.as_ref(), text.as_ref())?;
             let own = format!("{} is {}", name.as_ref(), text.as_ref());
             if let Some((_, earlier)) =

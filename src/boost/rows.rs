@@ -11,6 +11,9 @@ use crate::{
 /// Values are converted this many at a time.
 const BATCH_VALUES: usize = 1 << 20;
 
+/// Adds some rows of one feature to a batch.
+type Append<'a> = dyn Fn(usize, Range<usize>, &mut Vec<f32>) + 'a;
+
 /// `f32` or `f64`. As in XGBoost, features are rounded to `f32`. This trait is sealed.
 pub trait Float: Sealed {}
 
@@ -257,7 +260,7 @@ impl<'a> Rows<'a> {
             let step = (BATCH_VALUES / row_len.max(1)).max(1);
             (0..rows).step_by(step).map(move |first| first..rows.min(first + step))
         };
-        let mut by_column = |append: &dyn Fn(usize, Range<usize>, &mut Vec<f32>)| {
+        let mut by_column = |append: &Append<'_>| {
             runs(features).try_for_each(|own| {
                 batch.clear();
                 (0..features).for_each(|feature| append(feature, own.clone(), &mut batch));

@@ -46,7 +46,7 @@ impl<'a> Scorer<'a> {
         Self { gpu: Some(gpu.clone()), on_device: None, ..self }
     }
 
-    /// Uses only these rounds: XGBoost's `iteration_range`.
+    /// Uses only these rounds, like XGBoost's `iteration_range`. With none, a row has its base margin.
     pub fn rounds(self, rounds: Range<usize>) -> Self {
         Self { rounds, on_device: None, ..self }
     }
@@ -57,7 +57,7 @@ impl<'a> Scorer<'a> {
     }
 
     /// What the objective makes of each row's margins, such as probabilities. There is a value for each output, except that
-    /// `multi:softmax` gives only the class.
+    /// `multi:softmax` gives only the class. As in XGBoost 3.4, a row's quantiles are sorted.
     pub fn predict(&mut self, rows: Rows<'_>) -> Result<Vec<f32>> {
         Ok(self.model.link.apply(self.margins(rows)?, self.model.outputs()))
     }

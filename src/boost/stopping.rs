@@ -21,18 +21,22 @@ impl EarlyStopping {
     }
 
     /// Takes the score after `round`, marks the best so far in `model`, and returns whether to stop.
+    /// If so, it cuts `model` back, so that a checkpoint of this round goes on to the same end.
     pub(super) fn note(&mut self, round: usize, score: &Score, model: &mut Model) -> Result<bool> {
         let Score { set, metric, value } = score;
-        if value.is_nan() {
-            bail!(
-                "early stopping cannot go by the {metric} of {set:?}, which is NaN; an area needs rows of every class"
-            );
+        if value.is_nan() || (value.is_infinite() && self.best.is_none()) {
+            let hint = if metric.starts_with("auc") { "; an area needs rows of every class" } else { "" };
+            bail!("early stopping cannot go by the {metric} of {set:?}, which is {value}{hint}");
         }
         let is_better = |best: f64| if self.is_maximised { *value > best } else { *value < best };
         let best = self.best.filter(|&(_, best)| !is_better(best)).unwrap_or((round, *value));
         self.best = Some(best);
         model.set_best(self.best);
-        Ok(round - best.0 >= self.patience)
+        let stops = round - best.0 >= self.patience;
+        if stops {
+            self.cut_back(model);
+        }
+        Ok(stops)
     }
 
     pub(super) fn cut_back(&self, model: &mut Model) {

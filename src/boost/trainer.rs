@@ -37,7 +37,7 @@ pub struct Round<'a> {
     pub index: usize,
     /// Each validation set's metrics, in the order in which they were given.
     pub scores: &'a [Score],
-    /// The model so far. Save it for a checkpoint.
+    /// The model so far, or once early stopping ends the run, up to its best round. Save it for a checkpoint.
     pub model: &'a Model,
     /// What growing its trees took, without the metrics.
     pub time: Duration,
@@ -250,6 +250,16 @@ impl<'a> Trainer<'a> {
         }
         if matches!(self.objective, Some(CustomObjective::Wgsl(_))) && self.params.outputs() > 1 {
             bail!("an objective in WGSL has one output, and {objective} has {}", self.params.outputs());
+        }
+        if self.objective.is_some() && self.params.scale_pos_weight != 1.0 {
+            bail!(
+                "scale_pos_weight is {}, and has no effect on an objective of your own; give the rows weights",
+                self.params.scale_pos_weight
+            );
+        }
+        let counts = [self.params.monotone_constraints.len(), self.data.rows.features()];
+        if counts[0] > counts[1] {
+            bail!("there are {} monotone_constraints, and only {} features", counts[0], counts[1]);
         }
         self.start.map_or(Ok(()), |model| model.check_resumable(self.params, self.data.rows.features()))
     }

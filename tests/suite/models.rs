@@ -137,6 +137,8 @@ fn a_damaged_file_gets_an_error_that_names_the_damage() {
         (b" \n".into(), "is empty"),
         (b"\xff\xfe{\0".into(), "UTF-16"),
         (b"\x80\x04\x95".into(), "is a pickle"),
+        (b"\x1f\x8b\x08".into(), "is compressed"),
+        (edited(&[("/learner/gradient_booster/model", Value::Null)]), "save_config"),
         (b"binf\0\0".into(), "old binary format"),
     ];
     for (bytes, expected) in cases {
@@ -260,5 +262,8 @@ fn saving_keeps_links_and_permissions() -> Result<()> {
     model.save(&link)?;
     assert!(link.is_symlink() && fs::read(&file)? == model.to_bytes(Format::Ubjson));
     assert_eq!(fs::metadata(&file)?.permissions().mode() & 0o777, 0o640);
+    fs::remove_file(&file)?;
+    model.save(&link)?;
+    assert!(link.is_symlink() && file.is_file());
     Ok(())
 }

@@ -209,6 +209,8 @@ fn early_stopping_keeps_the_best_round_also_across_a_checkpoint() -> Result<()> 
         assert_eq!(model.attribute("best_iteration"), Some(&*best.to_string()));
         let (resumed, scores) = run(trainer().resume(&checkpoints[best + 3].0), &Alone, gpu())?;
         assert!(bytes(&resumed) == bytes(&model) && scores.len() == 2 * 4);
+        let (resumed, _) = run(trainer().resume(&checkpoints[best + 5].0), &Alone, gpu())?;
+        assert!(bytes(&resumed) == bytes(&model));
     }
     Ok(())
 }
@@ -385,4 +387,28 @@ fn data_that_does_not_fit_gets_the_size_that_is_needed() {
     let report =
         crate::loaders::Loader::build("discrete").outcome("discrete too large", &[("LARGEST_MIB", "200")]);
     assert!(report.contains("these 3000000 rows needs about 697 MiB"), "{report}");
+}
+
+#[test]
+fn settings_that_would_give_a_useless_model_are_refused() -> Result<()> {
+    let data = Dataset::new(Rows::row_major(&[1.0, 2.0, 3.0, 4.0], 1), &[0.0, 1.0, 1.0, 0.0]);
+    let quantile = |alpha| {
+        params(&format!("objective=reg:quantileerror quantile_alpha={alpha} nthread=4 tree_method=hist"))
+    };
+    let (low, high) = (Trainer::new(&quantile(0.1).rounds(1), &data).train(&Alone, gpu())?, quantile(0.9));
+    let [infinite, scaled, monotone] =
+        ["eval_metric=mape early_stopping_rounds=5", "scale_pos_weight=5", "monotone_constraints=1,0"]
+            .map(params);
+    for (trainer, expected) in [
+        (Trainer::new(&high, &data).resume(&low), "the quantiles [0.1], and this training has [0.9]"),
+        (Trainer::new(&infinite, &data).validate("own", &data), "mape of \"own\", which is inf"),
+        (
+            Trainer::new(&scaled, &data).host_objective(|_, _, _, _| Ok(())),
+            "no effect on an objective of your own",
+        ),
+        (Trainer::new(&monotone, &data), "2 monotone_constraints, and only 1 features"),
+    ] {
+        assert_error!(trainer.train(&Alone, gpu()), error if error.to_string().contains(expected));
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ mod write;
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use super::Model;
@@ -37,6 +37,7 @@ fn sniff(bytes: &[u8]) -> Result<(Format, &[u8]), String> {
         text @ [b'{', ..] if text.get(1) != Some(&0) => Ok((Format::Json, text)),
         [b'{', ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("is in UTF-16; save it as UTF-8".into()),
         [0x80, 2..=5, ..] => Err("is a pickle; load it in Python, and call `save_model`".into()),
+        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => Err("is compressed; unpack it first".into()),
         [b'[', ..] => Err("is a list, as from XGBoost's `dump_model`; write it with `save_model`".into()),
         _ => Err(
             "is neither JSON nor UBJSON; if it is in XGBoost's old binary format, have XGBoost save it again"
@@ -106,7 +107,8 @@ impl Model {
 
 /// A link goes on pointing to the file, and the file keeps its permissions.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let target = || fs::read_link(path).map_or(path.into(), |target| path.with_file_name("").join(target));
+    let path = path.canonicalize().or_else(|_| std::path::absolute::<PathBuf>(target()))?;
     let old = fs::metadata(&path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         // A pipe or a device has nothing to lose, and must not be replaced.

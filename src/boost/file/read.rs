@@ -147,6 +147,9 @@ pub(super) fn model(Document { learner }: Document) -> Result<Model> {
             let trees = inner.model.unwrap_or_default();
             Trees { weight_drop: weight_drop.or(trees.weight_drop), ..trees }
         }
+        Booster { name, .. } if name == "gbtree" || name == "dart" => {
+            bail!("it has no trees, like the text of XGBoost's `save_config`; write it with `save_model`")
+        }
         Booster { name, .. } => {
             bail!("its booster is {name:?}, and ringfold reads the trees of gbtree and dart")
         }
