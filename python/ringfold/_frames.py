@@ -35,6 +35,24 @@ def as_frame(X: Any) -> "FrameTable | None":
     return None
 
 
+def _is_whole(name: Any) -> bool:
+    if isinstance(name, bool) or not isinstance(name, Real):
+        return False
+    return abs(name) < 2**63 and (isinstance(name, Integral) or float(name).is_integer())
+
+
+def _text(name: Any) -> str:
+    """A category's name. It does not depend on the type of any numbers in it."""
+    if _is_whole(name):
+        return str(int(name))
+    if isinstance(name, float | np.floating):
+        return str(blanked(np.array(name), np.nan))
+    if hasattr(name, "closed_left"):
+        opening, closing = "(["[name.closed_left], ")]"[name.closed_right]
+        return f"{opening}{_text(name.left)}, {_text(name.right)}{closing}"
+    return str(name)
+
+
 @dataclass
 class Coded:
     """A column of categories. Each row has an index of `names`, or -1 if it is missing."""
@@ -46,16 +64,9 @@ class Coded:
     @classmethod
     def of(cls, codes: np.ndarray, names: list[Any], kind: str = "i64") -> "Coded":
         """Whole numbers stay numbers, as XGBoost keeps them. All other names become strings."""
-
-        def is_whole(name: Any) -> bool:
-            if isinstance(name, bool) or not isinstance(name, Real):
-                return False
-            return abs(name) < 2**63 and (isinstance(name, Integral) or float(name).is_integer())
-
-        if all(map(is_whole, names)):
+        if all(map(_is_whole, names)):
             return cls(kind if names else BLANK, [int(name) for name in names], codes)
-        texts = [str(int(name)) if is_whole(name) else str(name) for name in names]
-        return cls(STRINGS, texts, codes)
+        return cls(STRINGS, list(map(_text, names)), codes)
 
     def reader(self, categories: Categories) -> Reader:
         """It gives the model's codes. A category that the model lacks is missing."""
@@ -112,7 +123,10 @@ def _coded(name: str, series: nw.Series[Any]) -> Coded | None:
     if dtype.is_numeric() or dtype == nw.Boolean:
         return None
     if dtype in (nw.Categorical, nw.Enum):
-        return Coded.of(*_factorize(series))
+        codes, names, kind = _factorize(series)
+        if any(isinstance(own, dict | list) for own in names):
+            raise ValueError(f"column {name!r} has nested categories; convert them to strings")
+        return Coded.of(codes, names, kind)
     if series.null_count() == len(series):
         return Coded.of(np.full(len(series), -1, np.int8), [])
     # Such as pandas's sparse columns.
@@ -127,6 +141,9 @@ def _coded(name: str, series: nw.Series[Any]) -> Coded | None:
             others = ["a container"]
         if not others:
             return Coded(STRINGS, names, codes)
+        # So `read_csv` gives a column of booleans with gaps.
+        if set(others) == {"bool"} and len(others) == len(names):
+            return None
         found = f"objects, among them {others[0]}"
     raise ValueError(
         f"column {name!r} holds {found}; ringfold takes numbers, booleans, categories and strings, "
@@ -136,6 +153,10 @@ def _coded(name: str, series: nw.Series[Any]) -> Coded | None:
 
 def _numbers(series: nw.Series[Any]) -> np.ndarray:
     """Nulls become NaN."""
+    if series.dtype == nw.Object:
+        return np.asarray(
+            series.to_native().astype("boolean").to_numpy(np.float32, na_value=np.nan)
+        )
     return (series.cast(nw.Float32) if series.dtype == nw.Boolean else series).to_numpy()
 
 
@@ -206,9 +227,10 @@ class FrameTable:
         if coded is None:
             values, codes = np.unique(_numbers(series), return_inverse=True)
             coded = Coded.of(codes, values.tolist())
-            # With a gap, a column of whole numbers often arrives as floats.
-            if categories.kind == STRINGS and not set(map(str, coded.names)) & set(
-                categories.names
+            # With a gap, a column of whole numbers often arrives as floats. Codes are not those.
+            could_be_one = categories.kind != STRINGS and len(coded.names) == 1
+            if not could_be_one and set(map(str, coded.names)).isdisjoint(
+                map(str, categories.names)
             ):
                 raise ValueError(f"column {name!r} has numbers, and the model has categories there")
         return coded.reader(categories)

@@ -93,7 +93,10 @@ class Classes:
                 rows = (
                     row for row, label in enumerate(labels.tolist()) if repr(label) == repr(own)
                 )
-                raise ValueError(f"y has {own!r} in row {next(rows, 0)}, which is not a class")
+                raise ValueError(
+                    f"y has {own!r} in row {next(rows, 0)}, which is not a class; "
+                    "use strings or finite numbers"
+                )
         return {"dtype": labels.dtype.str if labels.dtype.kind != "T" else "|O", "values": distinct}
 
     @classmethod

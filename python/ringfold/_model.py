@@ -139,8 +139,20 @@ class Estimator(Parameters):
         self, sets: Sequence[Sequence[Part]], validation: list[int], start: _core.Model | None
     ) -> Request:
         return Request(
-            type(self).__name__, self.get_params(), self._is_classifier, sets, validation, start
+            type(self).__name__,
+            self._booster_params(),
+            self._is_classifier,
+            sets,
+            validation,
+            start,
         )
+
+    def _booster_params(self) -> dict[str, Any]:
+        """All that were given, or have defaults, without those that a subclass adds for itself."""
+        added = set(self._get_param_names()) - _params.KNOWN
+        inherited = {name: getattr(self, name) for name in Parameters._get_param_names()}
+        given = self.get_params().items()
+        return inherited | {name: own for name, own in given if name not in added}
 
     def _progress(self, verbose: bool | int | None) -> Progress:
         return Progress(verbose, self.get_num_boosting_rounds(), is_silent=self.verbosity == 0)
@@ -204,14 +216,14 @@ class Estimator(Parameters):
 
     def get_num_boosting_rounds(self) -> int:
         """The most rounds that `fit` adds."""
-        params = self.get_params()
+        params = self._booster_params()
         given = (params.get(name) for name in _params.ROUNDS)
         return next((rounds for rounds in given if rounds is not None), 100)
 
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters that `xgboost.train` and `xgboost.cv` take."""
         estimators = {"n_estimators", "early_stopping_rounds", "gradient_bits"} | _params.OWN
-        given = self.get_params().items()
+        given = self._booster_params().items()
         return {name: own for name, own in given if name not in estimators and own is not None}
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
@@ -300,7 +312,8 @@ class Estimator(Parameters):
                 f"this pickle has format {state['format']}, and ringfold {_core.VERSION} reads "
                 f"up to {PICKLE_FORMAT}; upgrade ringfold"
             )
-        Parameters.__init__(self, **state["params"])
+        Parameters.__init__(self)
+        self._set(state["params"])
         self.__dict__.update(state["others"])
         if state["model"] is not None:
             self._adopt(_core.Model(state["model"]), state["history"])

@@ -1,5 +1,6 @@
 """The estimators' parameters, under scikit-learn's conventions."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -120,12 +121,19 @@ class Parameters(BaseEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, with any other keywords that were given."""
-        return {**super().get_params(deep=False), **self._keywords}
+        # A subclass may pass the parameters on as keywords, and so name none of them.
+        takes_keywords = inspect.getfullargspec(type(self).__init__).varkw is not None
+        inherited = Parameters._get_param_names() if takes_keywords else []
+        named = {name: getattr(self, name) for name in [*inherited, *self._get_param_names()]}
+        return named | self._keywords
 
     def set_params(self: Self, **params: Any) -> Self:
         """Set parameters, or other keywords of XGBoost's."""
-        _params.check_names(params)
-        named = self._get_param_names()
+        _params.check_names(params.keys() - self._get_param_names())
+        return self._set(params)
+
+    def _set(self: Self, params: dict[str, Any]) -> Self:
+        named = {*self._get_param_names(), *Parameters._get_param_names()}
         self._keywords = self._keywords | {
             key: own for key, own in params.items() if key not in named
         }

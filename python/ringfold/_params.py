@@ -50,14 +50,15 @@ ONLY: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(["normalize_type", "one_drop", "sample_type", "skip_drop"], ()),
 }
 
+KNOWN = BOOSTERS | NO_EFFECT | OWN | set(ONLY)
+
 
 def check_names(names: Iterable[str]) -> None:
     """Refuse one that neither ringfold nor XGBoost's trees have."""
-    known = BOOSTERS | NO_EFFECT | OWN | set(ONLY)
     for name in names:
-        if name not in known:
+        if name not in KNOWN:
             hints = [
-                f"; did you mean {own!r}?" for own in difflib.get_close_matches(name, known, 1)
+                f"; did you mean {own!r}?" for own in difflib.get_close_matches(name, KNOWN, 1)
             ]
             raise ValueError(
                 f"Invalid parameter {name!r}: ringfold has none of that name{''.join(hints)}"

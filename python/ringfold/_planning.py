@@ -44,6 +44,8 @@ class Request:
     validation: list[int]
     start: _core.Model | None
     checkpoint_rounds: int = 0
+    # Whether `start` is a checkpoint of this fit.
+    resumes: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def make(request: Request, rank: _core.Rank | None) -> tuple[Plan, list[Set]]:
         row_indices=_row_indices(summaries, rank.rank) if rank else None,
         objective=function and _functions.objective(function),
         metrics=metrics,
-        checkpoint_rounds=request.checkpoint_rounds,
+        checkpoint_rounds=0 if rank and rank.rank else request.checkpoint_rounds,
         attributes={
             CLASSES: classes.text() if classes else None,
             "scikit_learn": json.dumps({"_estimator_type": kind}),

@@ -61,11 +61,12 @@ def merge(descriptions: Sequence[dict[str, Any]], feature_types: Any) -> Schema:
     first = descriptions[0]
     for other in descriptions:
         for key in ("features", "names", "is_sparse"):
-            if other[key] != first[key]:
+            if other[key] != first[key] and (key != "names" or {*other[key]} != {*first[key]}):
                 raise ValueError(f"parts of X differ in `{key}`: {first[key]} and {other[key]}")
     categorical = {}
+    tables = [dict(zip(own["names"], own.get("columns", []), strict=True)) for own in descriptions]
     for feature, name in enumerate(first["names"]):
-        columns = [other["columns"][feature] for other in descriptions]
+        columns = [table[name] for table in tables]
         kinds = {kind for kind, _ in columns} - {BLANK}
         if NUMBERS in kinds and len(kinds) > 1:
             raise ValueError(f"column {name!r} has numbers in one part of X, and categories in one")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from . import _core, _devices, _functions, _params, _planning
+from . import _checkpoint, _core, _devices, _functions, _params, _planning
 from ._progress import Scores
 
 History = dict[str, dict[str, list[float]]]
@@ -34,6 +34,10 @@ def fit(
 ) -> tuple[_core.Model, History]:
     """Train, as a rank of a job or on the request's devices. `keep` gets the checkpoints."""
     plan, sets = _planning.make(request, rank)
+    this_fit = _checkpoint.describe(plan, sets, rank) if request.checkpoint_rounds else {}
+    done: _checkpoint.Rounds = []
+    if request.resumes and request.start:
+        done = _checkpoint.earlier_rounds(request.start, this_fit)
     wanted = _params.wanted_devices(request.params)
     if rank:
         indices = [_devices.index_in_job(rank, wanted)]
@@ -71,7 +75,6 @@ def fit(
                 together.barrier.abort()
             raise
 
-    history: History = {}
     pool = ThreadPoolExecutor(len(devices), "ringfold")
     try:
         futures = [pool.submit(train, place) for place in range(len(devices))]
@@ -79,17 +82,21 @@ def fit(
         while is_running:
             is_running = bool(wait(futures, TICK_SECONDS).not_done)
             for index, scores, checkpoint in [rounds.get() for _ in range(rounds.qsize())]:
-                for name, metric, value in scores:
-                    history.setdefault(name, {}).setdefault(metric, []).append(value)
+                done.append((index, scores))
                 watcher.note(index, scores)
                 if checkpoint:
-                    keep(checkpoint.with_attributes(plan.attributes))
+                    own = _checkpoint.text(this_fit, done, checkpoint)
+                    keep(checkpoint.with_attributes(plan.attributes | {_checkpoint.ATTRIBUTE: own}))
             watcher.tick()
     finally:
         # After an interrupt, the threads end by themselves at their next batch or round.
         is_cancelled.set()
         pool.shutdown(wait=False)
-    return _outcome(futures).with_attributes(plan.attributes), history
+    history: History = {}
+    for name, metric, value in (score for _, scores in done for score in scores):
+        history.setdefault(name, {}).setdefault(metric, []).append(value)
+    attributes = plan.attributes | {_checkpoint.ATTRIBUTE: None}
+    return _outcome(futures).with_attributes(attributes), history
 
 
 def _outcome(futures: list[Future[_core.Model]]) -> _core.Model:

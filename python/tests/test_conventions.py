@@ -1,6 +1,7 @@
 """scikit-learn's conventions, and XGBoost's parameters."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -65,7 +66,7 @@ def test_spellings_give_one_model(numbers, params):
         ({"eval_metric": "accuracy"}, "no metric"),
         ({"early_stopping_rounds": 5}, "needs a validation set"),
         ({"monotone_constraints": {"age": 1}}, "'age'"),
-        ({"monotone_constraints": (1,) * 6}, "6 elements"),
+        ({"monotone_constraints": (1,) * 6}, "6 monotone_constraints"),
         ({"devices": [99]}, r"devices is \[99\]"),
         ({"device": "tpu"}, "'tpu'"),
         ({"missing": "?"}, "missing is"),
@@ -88,3 +89,25 @@ def test_constraints_take_names(flights):
     by_index = {"monotone_constraints": "(0,0,1)", "interaction_constraints": "[[1, 6]]"}
     models = [RingfoldRegressor(n_estimators=3, **own).fit(X, y) for own in (by_name, by_index, {})]
     assert contents(models[0]) == contents(models[1]) != contents(models[2])
+
+
+class Wrapper(RingfoldRegressor):
+    def __init__(self, share=0.1, **kwargs):
+        super().__init__(**kwargs)
+        self.share = share
+
+
+class Narrow(RingfoldRegressor):
+    def __init__(self, share=0.1, max_depth=None):
+        super().__init__(max_depth=max_depth)
+        self.share = share
+
+
+@pytest.mark.parametrize("subclass", [Wrapper, Narrow])
+def test_a_subclass_may_have_parameters_of_its_own(subclass):
+    X = np.arange(50.0).reshape(-1, 1)
+    model = clone(subclass(max_depth=1).set_params(share=0.3)).fit(X, X[:, 0])
+    model = clone(pickle.loads(pickle.dumps(model))).fit(X, X[:, 0])
+    assert (model.share, model.max_depth) == (0.3, 1)
+    plain = RingfoldRegressor(max_depth=1).fit(X, X[:, 0])
+    assert model.predict(X).tolist() == plain.predict(X).tolist()

@@ -255,6 +255,29 @@ def test_a_killed_worker_is_named_and_the_checkpoint_goes_on(
     assert pickle.dumps(fitted) == pickle.dumps(model.fit(X, y))
 
 
+def test_only_its_own_fit_goes_on_from_a_checkpoint_even_of_its_last_round(client, tmp_path):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = X[:, 0] + X[:, 2] / 2
+
+    def fit(X=X, y=y, **params):
+        rows, labels = da.from_array(X[:, :2], (100, 2)), da.from_array(y, 100)
+        model = RingfoldRegressor(early_stopping_rounds=3, **params)
+        options = {"checkpoint": tmp_path / "model.ubj", "checkpoint_rounds": 1, "resume": True}
+        valid = [(rows[300:], labels[300:])]
+        return ringfold.dask.fit(model, rows[:300], labels[:300], eval_set=valid, **options)
+
+    first, again = fit(), fit()
+    assert 0 < first.best_iteration < 50
+    assert (contents(again), again.evals_result()) == (contents(first), first.evals_result())
+    for change, cause in (
+        ({"y": -y}, "labels"),
+        ({"X": 2 * X}, "X"),
+        ({"max_depth": 1}, "max_depth"),
+    ):
+        with pytest.raises(ValueError, match=f"another fit: .*{cause}"):
+            fit(**change)
+
+
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [

@@ -247,3 +247,29 @@ def test_going_on_with_new_categories_keeps_the_old_codes(frame):
     more = RingfoldRegressor(n_estimators=3).fit(X[X.columns[::-1]], y, xgb_model=first)
     np.testing.assert_array_equal(more.predict(X, iteration_range=(0, 3)), first.predict(X))
     assert (more.predict(X[~early]) != more.predict(X[~early].assign(dest=None))).any()
+
+
+def test_categories_match_whatever_the_type_of_their_numbers():
+    k = np.arange(200) % 4
+
+    def frame(values):
+        return pd.DataFrame({"v": values})
+
+    tenths = k * 0.1 + 0.1
+    for training, other in [
+        (pd.Categorical(tenths), pd.Categorical(tenths.astype(np.float32))),
+        (pd.cut(k, [-1, 0, 1, 2, 3]), pd.cut(k, [-1.0, 0, 1, 2, 3])),
+    ]:
+        model = fitted(frame(training), k)
+        assert len(set(model.predict(frame(other)))) == 4
+        assert model.predict(frame(other)).tolist() == model.predict(frame(training)).tolist()
+    with pytest.raises(ValueError, match="'v' has nested categories"):
+        model.predict(pa.Table.from_pandas(frame(training)))
+    with pytest.raises(ValueError, match="'v' has numbers, and the model has categories"):
+        fitted(frame(pd.Categorical(10 * k + 10)), k).predict(frame(k))
+
+
+def test_booleans_with_gaps_are_numbers():
+    y = np.arange(90) % 3
+    objects, numbers = pd.Series([True, False, None] * 30), pd.Series([1, 0, np.nan] * 30)
+    assert contents(fitted(objects.to_frame("b"), y)) == contents(fitted(numbers.to_frame("b"), y))

@@ -49,7 +49,8 @@ def fit(
     checkpoint : path
         The client saves the model there every `checkpoint_rounds` rounds.
     resume : bool
-        If that file exists, go on from it, with the rounds that are left.
+        If that file exists, go on from it, with the rounds that are left. It is an error if its
+        rows or its other parameters were not these.
     ports : str
         The ports that workers listen on, such as "29400-29407". By default, the system chooses.
     """
@@ -59,13 +60,14 @@ def fit(
         )
     client = client or get_client()
     fitted = clone(estimator)
-    _params.check(fitted.get_params())
+    _params.check(fitted._booster_params())
     start = None if xgb_model is None else read_model(xgb_model)
     worker_side = clone(estimator)
     path = None if checkpoint is None else _checked_path(checkpoint, checkpoint_rounds)
     if resume and path is None:
         raise ValueError("resume needs a checkpoint")
-    if resume and path and os.path.exists(path):
+    resumes = bool(resume and path and os.path.exists(path))
+    if resumes:
         start = _resumed(worker_side, start, read_model(path))
 
     training = X, y, sample_weight, base_margin
@@ -80,6 +82,7 @@ def fit(
         validation=validation,
         start=start.to_bytes() if start else None,
         checkpoint_rounds=checkpoint_rounds if path else 0,
+        resumes=resumes,
         queue=name,
     )
     queue = Queue(name, client)
@@ -123,14 +126,9 @@ def _resumed(estimator: Estimator, start: _core.Model | None, saved: _core.Model
     total = int(estimator.get_num_boosting_rounds()) + (start.rounds if start else 0)
     if saved.rounds > total:
         raise ValueError(f"the checkpoint has {saved.rounds} rounds, and this fit only {total}")
-    best = saved.attribute("best_iteration")
-    patience = estimator.early_stopping_rounds
-    has_stopped = (
-        best is not None and bool(patience) and saved.rounds - 1 - int(best) >= (patience or 0)
-    )
     given = estimator.get_params()
     estimator.set_params(**{name: None for name in _params.ROUNDS if name in given})
-    estimator.set_params(n_estimators=0 if has_stopped else total - saved.rounds)
+    estimator.set_params(n_estimators=total - saved.rounds)
     return saved
 
 

@@ -27,15 +27,15 @@ def whole_rows(collection: Any, name: str) -> Any:
     )
 
 
-def _aligned(collections: Sequence[Any]) -> list[Any]:
+def _aligned(collections: Sequence[Any], whose: str) -> list[Any]:
     """X, y, weights and base margins, in partitions that go together."""
-    X = whole_rows(collections[0], "X")
+    X = whole_rows(collections[0], f"{whose}X")
     aligned = [X]
     for name, own in zip(NAMES[1:], collections[1:], strict=True):
         if own is None and name != "y":
             aligned.append(None)
             continue
-        own = whole_rows(own, name)
+        own = whole_rows(own, whose + name)
         are_arrays = isinstance(X, da.Array) and isinstance(own, da.Array)
         if are_arrays and not np.isnan(X.shape[0] + own.shape[0]):
             if len(own) != len(X):
@@ -49,7 +49,7 @@ def _aligned(collections: Sequence[Any]) -> list[Any]:
 
 def place(client: Client, sets: Sequence[Sequence[Any]]) -> dict[str, list[list[Partition]]]:
     """Compute the sets. By worker, this gives the partitions of each whose X it holds."""
-    aligned = [_aligned(own) for own in sets]
+    aligned = [_aligned(own, "eval_set's " if index else "") for index, own in enumerate(sets)]
     persisted = iter(client.persist([each for own in aligned for each in own if each is not None]))
 
     def futures(collection: Any) -> list[Future]:

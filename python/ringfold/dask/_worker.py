@@ -27,6 +27,7 @@ class Order:
     validation: list[int]
     start: bytes | None = field(repr=False)
     checkpoint_rounds: int
+    resumes: bool
     # Rank 0 sends its rounds and checkpoints to the client through the queue of this name.
     queue: str
 
@@ -110,7 +111,7 @@ def train(
         ]
         start = None if order.start is None else _core.Model(order.start)
         request = order.estimator._request(parts, order.validation, start)
-        request = replace(request, checkpoint_rounds=order.checkpoint_rounds if number == 0 else 0)
+        request = replace(request, checkpoint_rounds=order.checkpoint_rounds, resumes=order.resumes)
         model, history = _training.fit(request, rank, reporter, reporter.keep)
     except BaseException as error:
         if rank:
