@@ -1,4 +1,4 @@
-# Headless wgpu tests on three backends. In your own project, change each job's last steps.
+# ringfold's own tests on three backends. For your repository, see examples/workflow.yml.
 name: test
 
 on:
@@ -35,28 +35,3 @@ jobs:
           echo "XDG_RUNTIME_DIR=$RUNNER_TEMP" >> "$GITHUB_ENV"
       - run: cargo test --locked
       - run: cargo run --locked -- check
-
-  shader-speed:
-    if: github.event_name == 'pull_request'
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
-    env:
-      SHADER: examples/shaders/saxpy.wgsl
-      XDG_RUNTIME_DIR: /tmp
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          # A pull request's merge commit has the base as its first parent.
-          fetch-depth: 2
-      - name: Install lavapipe and ringfold
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends mesa-vulkan-drivers libvulkan1
-          rustup default 1.95
-          cargo install --locked --path .
-      - name: Time the base's shader
-        run: |
-          git show "HEAD^:$SHADER" >"$RUNNER_TEMP/base.wgsl"
-          ringfold bench shader "$RUNNER_TEMP/base.wgsl" --threads 1M --json >"$RUNNER_TEMP/base.json"
-      - name: Fail if this one is slower, or gives other results
-        run: ringfold bench shader "$SHADER" --threads 1M --baseline "$RUNNER_TEMP/base.json" --same-as "$RUNNER_TEMP/base.wgsl"

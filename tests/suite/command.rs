@@ -226,3 +226,19 @@ fn tracing_gives_a_line_for_each_call() {
     // The warm-up, the timed calls, and the one that is checked.
     assert_eq!(log.matches("rank 1 calls scatter(32 x u8, root 0, call ").count(), 5, "{log}");
 }
+
+#[test]
+fn checks_can_be_chosen_and_followed_in_a_log() {
+    let (success, out, err) = ringfold("check --json custom fusion", &[]);
+    let lines = Vec::from_iter(out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    assert_eq!(
+        Vec::from_iter(lines.iter().map(|line| &line["check"])),
+        ["shards and fusion", "custom operator"]
+    );
+    assert!(
+        success && lines.iter().all(|line| line["passed"] == true) && err.contains("[1/2] custom operator"),
+        "{err}"
+    );
+    let (success, _, err) = ringfold("check sorting", &[]);
+    assert!(!success && err.contains("no check's name has \"sorting\""), "{err}");
+}

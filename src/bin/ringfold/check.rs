@@ -1,7 +1,11 @@
 //! `ringfold check`.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
+use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use ringfold::{
     Algorithm, Communicator, DeviceOp, ElementType, Error, Gpu, Job, ReduceOp, Result, ShardLayout,
@@ -18,8 +22,13 @@ use ringfold::{
     },
     tree::{BinMatrix, Cuts},
 };
+use serde_json::json;
 
-use crate::{device::Tuned, info, output::say};
+use crate::{
+    device::{Device, Tuned},
+    info,
+    output::say,
+};
 
 const RANKS: usize = 3;
 
@@ -208,31 +217,93 @@ fn training_checks(gpu: &Gpu) -> Vec<Check<'_>> {
     all
 }
 
-pub fn run(gpu: &Gpu, tuned: &Tuned) -> Result<()> {
-    let started = Instant::now();
-    info::describe(gpu, tuned)?;
-    let checks = checks(gpu);
-    let bar = ProgressBar::new(checks.len() as u64)
-        .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").map_err(Error::other)?);
-    let mut table: Vec<(&str, usize, Vec<String>)> = Vec::new();
-    for Check { row, name, run } in &checks {
-        bar.set_message(format!("{row} {name}"));
-        let index = table.iter().position(|known| known.0 == row).unwrap_or_else(|| {
-            table.push((row, 0, Vec::new()));
-            table.len() - 1
-        });
-        table[index].1 += 1;
-        match run() {
-            Ok(0) => {}
-            Ok(wrong) => table[index].2.push(format!("{name}: {wrong} wrong")),
-            Err(error) => table[index].2.push(format!("{name}: {error}")),
-        }
-        bar.inc(1);
-    }
-    bar.finish_and_clear();
+#[derive(Args)]
+pub struct Options {
+    /// Run only the checks whose names contain all the words of a filter, such as partition or "f16 operators sum".
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+    /// Print one JSON object for each check as it ends, in place of the table.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    device: Device,
+}
 
+/// A row's name, its number of checks, and their failures.
+type TableRow<'a> = (&'a str, usize, Vec<String>);
+
+impl Options {
+    pub fn run(&self) -> Result<()> {
+        self.device.for_each(|gpu, tuned| self.run_on(gpu, tuned))
+    }
+
+    fn chosen<'a>(&self, gpu: &'a Gpu) -> Result<Vec<Check<'a>>> {
+        let mut checks = checks(gpu);
+        let has = |check: &Check<'_>, filter: &str| {
+            let name = format!("{} {}", check.row, check.name).to_lowercase();
+            filter.to_lowercase().split_whitespace().all(|word| name.contains(word))
+        };
+        if let Some(filter) =
+            self.filters.iter().find(|filter| !checks.iter().any(|check| has(check, filter)))
+        {
+            let rows = BTreeSet::from_iter(checks.iter().map(|check| &*check.row));
+            bail!("no check's name has {filter:?}; there are {}", Vec::from_iter(rows).join("; "));
+        }
+        checks
+            .retain(|check| self.filters.is_empty() || self.filters.iter().any(|filter| has(check, filter)));
+        Ok(checks)
+    }
+
+    fn run_on(&self, gpu: &Gpu, tuned: &Tuned) -> Result<()> {
+        let started = Instant::now();
+        let checks = self.chosen(gpu)?;
+        if !self.json {
+            info::describe(gpu, tuned)?;
+        }
+        let bar = ProgressBar::new(checks.len() as u64)
+            .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}").map_err(Error::other)?);
+        let mut table: Vec<TableRow<'_>> = Vec::new();
+        for (number, Check { row, name, run }) in checks.iter().enumerate() {
+            bar.set_message(format!("{row} {name}"));
+            let index = table.iter().position(|known| known.0 == row).unwrap_or(table.len());
+            if index == table.len() {
+                table.push((row, 0, Vec::new()));
+                // A log has no bar.
+                if bar.is_hidden() {
+                    eprintln!("[{number}/{}] {row}", checks.len());
+                }
+            }
+            let started = Instant::now();
+            let failure = match run() {
+                Ok(0) => None,
+                Ok(wrong) => Some(format!("{wrong} wrong")),
+                Err(error) => Some(error.to_string()),
+            };
+            if self.json {
+                let line = json!({
+                    "adapter": info::adapter_line(gpu), "tune": tuned.json(), "check": row, "case": name,
+                    "passed": failure.is_none(), "failure": failure, "time_us": started.elapsed().as_micros() as u64,
+                });
+                bar.suspend(|| say(line))?;
+            }
+            table[index].1 += 1;
+            table[index].2.extend(failure.map(|failure| format!("{name}: {failure}")));
+            bar.inc(1);
+        }
+        bar.finish_and_clear();
+        let failed: usize = table.iter().map(|row| row.2.len()).sum();
+        if !self.json {
+            print_table(&table)?;
+            let seconds = started.elapsed().as_secs_f64();
+            say(format!("\n{} of {} checks passed in {seconds:.1} s", checks.len() - failed, checks.len()))?;
+        }
+        if failed > 0 { Err(Error::other(format!("{failed} checks failed on this adapter"))) } else { Ok(()) }
+    }
+}
+
+fn print_table(table: &[TableRow<'_>]) -> Result<()> {
     say(format!("\n| {:<27} | Cases | Result |\n|{:-<29}|------:|--------|", "Check", ""))?;
-    for (row, cases, failures) in &table {
+    for (row, cases, failures) in table {
         let result = if failures.is_empty() {
             "ok    ".into()
         } else {
@@ -240,12 +311,5 @@ pub fn run(gpu: &Gpu, tuned: &Tuned) -> Result<()> {
         };
         say(format!("| {row:<27} | {cases:>5} | {result} |"))?;
     }
-    let failed: usize = table.iter().map(|row| row.2.len()).sum();
-    say(format!(
-        "\n{} of {} checks passed in {:.1} s",
-        checks.len() - failed,
-        checks.len(),
-        started.elapsed().as_secs_f64()
-    ))?;
-    if failed > 0 { Err(Error::other(format!("{failed} checks failed on this adapter"))) } else { Ok(()) }
+    Ok(())
 }

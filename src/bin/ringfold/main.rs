@@ -23,7 +23,7 @@ enum Command {
     /// Show the adapter that ringfold would use, what it offers, and the card of each local rank.
     Info(info::Options),
     /// Run every kernel and collective on this adapter against host results.
-    Check(device::Device),
+    Check(check::Options),
     /// Print a kernel's assembled WGSL, or list the kernels.
     Kernel(kernel::Options),
     /// Time a collective or a kernel, and check its results.
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(options) => options.run(),
         Command::Kernel(options) => options.run(),
-        Command::Check(device) => device.for_each(check::run),
+        Command::Check(options) => options.run(),
         Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(

@@ -5,15 +5,15 @@ use std::path::Path;
 use ringfold::{Error, Result};
 use serde_json::{Deserializer, Value};
 
-use super::{files, timing::Timing};
+use super::files;
 
 /// The version of the lines. Those with none are of version 0, which has no spread.
-pub const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 2;
 
 const MAX_BYTES: u64 = 256 << 20;
 
 /// What was measured. Two lines are comparable only if all of these are equal.
-const WORK: [&str; 15] = [
+const WORK: [&str; 16] = [
     "kernel",
     "collective",
     "ranks",
@@ -27,12 +27,13 @@ const WORK: [&str; 15] = [
     "features",
     "depth",
     "nodes",
+    "entry",
     "threads",
     "set",
 ];
 
 /// How it was done. These choose among several lines of the same work, and otherwise may differ.
-const WAY: [&str; 6] = ["shader", "entry", "algorithm", "tune", "bytes", "adapter"];
+const WAY: [&str; 5] = ["shader", "algorithm", "tune", "bytes", "adapter"];
 
 pub struct Baseline(Vec<Value>);
 
@@ -60,42 +61,82 @@ impl Baseline {
                 return Err(format!("has no time_us above 0 in result {number}"));
             }
         }
+        lines.iter_mut().for_each(migrate);
         if lines.is_empty() { Err("is empty".into()) } else { Ok(Self(lines)) }
     }
 
-    /// The last result of the same work as `line`, unless there are several ways of which none is its own.
-    pub fn find(&self, line: &Value) -> Option<&Value> {
-        let mut found: Vec<_> =
-            self.0.iter().filter(|old| WORK.iter().all(|&key| old[key] == line[key])).collect();
+    /// The last result of the same work as `line`, unless there are several ways of which none is its own. If those of the same
+    /// work all measured something else, the error says what.
+    pub fn find(&self, line: &Value) -> Result<Option<&Value>, String> {
+        let same_work = Vec::from_iter(
+            self.0.iter().filter(|old| WORK.iter().all(|&key| is_same(&old[key], &line[key]))),
+        );
+        let mut found = Vec::from_iter(same_work.iter().copied().filter(|old| unlike(old, line).is_none()));
+        if let Some(reason) = same_work.last().and_then(|old| unlike(old, line)).filter(|_| found.is_empty())
+        {
+            return Err(reason);
+        }
         for key in WAY {
-            if found.iter().any(|old| old[key] != found[0][key]) {
-                found.retain(|old| old[key] == line[key]);
+            if found.iter().any(|old| !is_same(&old[key], &found[0][key])) {
+                found.retain(|old| is_same(&old[key], &line[key]));
             }
         }
-        found.pop()
+        Ok(found.pop())
     }
 }
 
-/// A result beside its baseline. Shares are of the baseline's time.
-#[derive(Clone, Copy)]
-pub struct Change {
-    pub baseline_us: f64,
-    pub share: f64,
-    pub is_slower: bool,
+/// In format 1, a shader's buffers were restored only if its settings say so.
+fn migrate(line: &mut Value) {
+    if line["kernel"] == "shader" && line["format"] == 1 {
+        line["restored"] =
+            line["set"].as_object_mut().and_then(|settings| settings.remove("restore")).is_some().into();
+    }
 }
 
-impl Change {
-    /// Other programs only ever add time, so the fastest sample must have slowed too.
-    pub fn between(old: &Value, new: &Timing, tolerance: f64) -> Self {
-        let number = |key: &str| old[key].as_f64().unwrap_or(0.0);
-        let (baseline_us, time_us) = (number("time_us"), new.median * 1e6);
-        // A long tail can make the spread larger than the median, which would excuse any slowdown.
-        let new_noise = (new.spread * new.median).min(new.median - new.least);
-        let noise = number("spread") + new_noise * 1e6 / baseline_us;
-        let share = time_us / baseline_us - 1.0;
-        let is_slower =
-            share > tolerance.max(noise) && new.least * 1e6 > number("min_us") * (1.0 + tolerance);
-        Self { baseline_us, share, is_slower }
+/// Why the times of two lines of the same work cannot be compared.
+fn unlike(old: &Value, new: &Value) -> Option<String> {
+    // Another driver for the same adapter may be just what is being tried.
+    let adapter = |line: &Value| {
+        line["adapter"].as_str().and_then(|text| text.split(", driver").next()).map(String::from)
+    };
+    let differs = |key: &str| !old[key].is_null() && !new[key].is_null() && old[key] != new[key];
+    match () {
+        () if adapter(old) != adapter(new) => {
+            Some(format!("is from the adapter {}, and this run is on {}", old["adapter"], new["adapter"]))
+        }
+        () if differs("timer") => {
+            Some(format!("has times from {}, and this run from {}", old["timer"], new["timer"]))
+        }
+        () if differs("restored") && old["restored"] == true => {
+            Some("restored the shader's inputs, and this run does not".into())
+        }
+        () if differs("restored") => {
+            Some("timed the shader on its own output, and this run restores its inputs".into())
+        }
+        () => None,
+    }
+}
+
+/// Numbers and paths are the same however they are written.
+pub fn is_same(one: &Value, other: &Value) -> bool {
+    let numbers = |text: &str| {
+        Option::<Vec<f64>>::from_iter(
+            text.split("..").flat_map(|part| part.split(',')).map(|own| own.trim().parse().ok()),
+        )
+    };
+    match (one, other) {
+        (Value::Number(one), Value::Number(other)) => one.as_f64() == other.as_f64(),
+        (Value::Object(one), Value::Object(other)) => {
+            one.len() == other.len()
+                && one.iter().all(|(key, own)| other.get(key).is_some_and(|other| is_same(own, other)))
+        }
+        (Value::String(one), Value::String(other)) if one != other => match numbers(one) {
+            Some(own) => Some(own) == numbers(other) && one.contains("..") == other.contains(".."),
+            None => {
+                files::is_same(one.trim_start_matches('@').as_ref(), other.trim_start_matches('@').as_ref())
+            }
+        },
+        _ => one == other,
     }
 }
 
@@ -106,32 +147,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slowdown_must_be_past_the_tolerance_and_the_noise() {
-        let old = json!({"time_us": 100.0, "spread": 0.05, "min_us": 90.0});
-        let is_slower = |median: f64, spread, least: f64| {
-            Change::between(
-                &old,
-                &Timing { median: median / 1e6, spread, least: least / 1e6, samples: 20 },
-                0.1,
-            )
-            .is_slower
-        };
-        assert!(is_slower(120.0, 0.05, 110.0) && is_slower(300.0, 0.5, 200.0));
-        assert!(
-            !is_slower(109.0, 0.0, 109.0) && !is_slower(120.0, 0.2, 100.0) && !is_slower(200.0, 0.0, 95.0)
-        );
-        assert!(!is_slower(30.0, 0.0, 30.0));
-        assert!(is_slower(900.0, 10.0, 300.0), "every sample is slower, however wide their spread");
-    }
-
-    #[test]
     fn a_line_finds_the_same_work_and_never_guesses_between_ways() {
         let line = |shader: &str, threads: u32, time: u32| json!({"shader": shader, "threads": threads, "time_us": time});
         let baseline = Baseline(vec![line("a", 1, 1), line("b", 1, 2), line("a", 2, 3), line("a", 1, 4)]);
         let found = |shader, threads| {
-            baseline.find(&line(shader, threads, 0)).map(|old| old["time_us"].as_u64().unwrap())
+            baseline.find(&line(shader, threads, 0)).unwrap().map(|old| old["time_us"].as_u64().unwrap())
         };
-        assert_eq!([found("a", 1), found("b", 1), found("renamed", 2)], [4, 2, 3].map(Some));
+        assert_eq!([found("a", 1), found("./b", 1), found("renamed", 2)], [4, 2, 3].map(Some));
         assert_eq!([found("c", 1), found("a", 3)], [None; 2]);
     }
 
@@ -142,7 +164,7 @@ mod tests {
             ("# a table", "not the output of --json"),
             ("{\"time_us\": 1}\n{\"time_us\": 1", "line 2"),
             ("[{\"time_us\": 1}, 7]", "in result 2"),
-            ("{\"format\": 2, \"time_us\": 1}", "has format 2"),
+            ("{\"format\": 3, \"time_us\": 1}", "has format 3"),
         ] {
             assert!(Baseline::parse(text).is_err_and(|problem| problem.contains(why)), "{text}");
         }

@@ -14,6 +14,7 @@ mod shader;
 mod sweep;
 mod timing;
 mod tree;
+mod verdict;
 
 use clap::Subcommand;
 use ringfold::{Result, oracle::trial::Collective};

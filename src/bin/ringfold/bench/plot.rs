@@ -1,9 +1,15 @@
 //! Bandwidth against size, as SVG.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use plotters::prelude::*;
 use ringfold::{Error, Result};
+
+pub fn parse_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_svg =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    Some(text.into()).filter(is_svg).ok_or("a plot is SVG, so its name must end in .svg")
+}
 
 /// Named lines of (bytes, GB/s).
 #[derive(Default)]

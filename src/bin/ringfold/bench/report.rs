@@ -1,32 +1,43 @@
 //! Printing results, as a table or as JSON, and judging them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ringfold::{Error, Gpu, Result, wgpu::DeviceType};
+use ringfold::{Gpu, Result, wgpu::DeviceType};
 use serde_json::{Value, json};
 
 use super::{
-    baseline::{Baseline, Change, FORMAT},
-    timing::Timing,
+    baseline::{Baseline, FORMAT, is_same},
+    timing::{Ratio, Timing},
+    verdict::Verdict,
 };
 use crate::{info::adapter_line, output::say};
 
 /// The default tolerances. A CPU is shared with other programs, whose load changes from run to run.
 const TOLERANCE_ON_GPU: f64 = 0.1;
 const TOLERANCE_ON_CPU: f64 = 0.5;
+const TOLERANCE_ON_CPU_IN_TURNS: f64 = 0.25;
 
 #[derive(Args)]
 pub struct Output {
     /// Print one JSON object a line, in place of the table.
     #[arg(long)]
     json: bool,
-    /// Compare with what --json printed earlier, and fail if a result is slower.
+    /// Compare with what --json printed earlier, and fail if a result is slower or too noisy to judge. For a shader, it may be the old .wgsl, to time in turns.
     #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
-    /// The slowdown to allow, such as 25% [default: 10% on a GPU, 50% on the CPU].
+    pub baseline: Option<PathBuf>,
+    /// The slowdown to allow, such as 25% [default: 10% on a GPU, 50% on the CPU, or there 25% in turns].
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent, requires = "baseline")]
     tolerance: Option<f64>,
+}
+
+impl Output {
+    /// The baseline, if it is a shader.
+    pub fn shader_baseline(&self) -> Option<&Path> {
+        self.baseline
+            .as_deref()
+            .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wgsl")))
+    }
 }
 
 /// Returns a share.
@@ -55,18 +66,41 @@ pub struct Row<'a> {
 pub struct Report {
     is_json: bool,
     baseline: Option<Baseline>,
+    /// The baseline is a shader, which is timed in turns.
+    judges_ratios: bool,
     tolerance: Option<f64>,
     has_warned: bool,
-    compared: usize,
-    slower: usize,
+    verdicts: Vec<Verdict>,
+    /// Why a stored result of the same work could not be compared.
+    unlike: Option<String>,
     wrong: usize,
 }
 
 impl Report {
     pub fn open(output: &Output) -> Result<Self> {
-        let baseline = output.baseline.as_deref().map(Baseline::read).transpose()?;
-        let (is_json, tolerance) = (output.json, output.tolerance);
-        Ok(Self { is_json, baseline, tolerance, has_warned: false, compared: 0, slower: 0, wrong: 0 })
+        Self::with(output, false)
+    }
+
+    pub fn open_for_shaders(output: &Output) -> Result<Self> {
+        Self::with(output, output.shader_baseline().is_some())
+    }
+
+    fn with(output: &Output, judges_ratios: bool) -> Result<Self> {
+        Ok(Self {
+            is_json: output.json,
+            baseline: output
+                .baseline
+                .as_deref()
+                .filter(|_| !judges_ratios)
+                .map(Baseline::read)
+                .transpose()?,
+            judges_ratios,
+            tolerance: output.tolerance,
+            has_warned: false,
+            verdicts: Vec::new(),
+            unlike: None,
+            wrong: 0,
+        })
     }
 
     /// A line above the table.
@@ -80,16 +114,28 @@ impl Report {
         self.note(format!("{names} {:>7}{compared}", "spread"))
     }
 
-    /// The baseline's line for a result, and the change from it.
-    pub fn compare(&self, row: &Row<'_>) -> Option<(&Value, Change)> {
-        let on_cpu = row.gpu.is_none_or(|gpu| gpu.device().adapter_info().device_type == DeviceType::Cpu);
-        let tolerance = self.tolerance.unwrap_or(if on_cpu { TOLERANCE_ON_CPU } else { TOLERANCE_ON_GPU });
+    fn stored(&self, row: &Row<'_>) -> Result<Option<&Value>, String> {
         let mut line = row.json.clone();
         line["adapter"] = json!(row.gpu.map(adapter_line));
-        self.baseline.as_ref()?.find(&line).map(|old| (old, Change::between(old, &row.timing, tolerance)))
+        self.baseline.as_ref().map_or(Ok(None), |baseline| baseline.find(&line))
     }
 
-    pub fn add(&mut self, mut row: Row<'_>) -> Result<()> {
+    /// `ratio` is the result's time over that of a shader which was timed in turns with it.
+    pub fn verdict(&self, row: &Row<'_>, ratio: Option<Ratio>) -> Option<Verdict> {
+        let on_cpu = row.gpu.is_none_or(|gpu| gpu.device().adapter_info().device_type == DeviceType::Cpu);
+        let tolerance =
+            |if_on_cpu| self.tolerance.unwrap_or(if on_cpu { if_on_cpu } else { TOLERANCE_ON_GPU });
+        match ratio.filter(|_| self.judges_ratios) {
+            Some(ratio) => Some(Verdict::in_turns(ratio, tolerance(TOLERANCE_ON_CPU_IN_TURNS))),
+            None => Some(Verdict::against(self.stored(row).ok()??, &row.timing, tolerance(TOLERANCE_ON_CPU))),
+        }
+    }
+
+    pub fn add(&mut self, row: Row<'_>) -> Result<()> {
+        self.add_with(row, None)
+    }
+
+    pub fn add_with(&mut self, mut row: Row<'_>, ratio: Option<Ratio>) -> Result<()> {
         let Timing { median, spread, least, samples } = row.timing;
         let mut text = format!("{} {:>6.1}%", row.text, spread * 100.0);
         let common = json!({
@@ -97,46 +143,66 @@ impl Report {
             "min_us": least * 1e6, "samples": samples, "wrong": row.wrong,
         });
         extend(&mut row.json, common);
-        if let Some((old, Change { baseline_us, share, is_slower })) = self.compare(&row) {
-            let differing =
-                ["adapter", "timer", "shader", "grid"].into_iter().find(|&key| old[key] != row.json[key]);
-            if let Some(key) = differing.filter(|_| !self.has_warned) {
-                eprintln!(
-                    "ringfold: warning: the baseline's {key} is {}, and this run's is {}",
-                    old[key], row.json[key]
-                );
-                self.has_warned = true;
+        match self.stored(&row).map(|old| old.cloned()) {
+            Ok(Some(old)) => {
+                self.warn_of_differences(&old, &row.json);
+                let baseline_us = old["time_us"].as_f64().unwrap_or(0.0);
+                let change = median * 1e6 / baseline_us - 1.0;
+                text += &format!(" {baseline_us:>11.1} {:>+7.1}%", change * 100.0);
+                extend(&mut row.json, json!({"baseline_us": baseline_us, "change": change}));
             }
-            self.compared += 1;
-            self.slower += usize::from(is_slower);
-            text += &format!(
-                " {baseline_us:>11.1} {:>+7.1}%{}",
-                share * 100.0,
-                if is_slower { " slower" } else { "" }
-            );
-            extend(&mut row.json, json!({"baseline_us": baseline_us, "change": share, "slower": is_slower}));
-        } else if self.baseline.is_some() {
-            text += &format!(" {:>11}", "new");
+            Ok(None) if self.baseline.is_some() => text += &format!(" {:>11}", "new"),
+            Ok(None) => {}
+            Err(reason) => {
+                text += &format!(" {:>11}", "unlike");
+                self.unlike.get_or_insert(reason);
+            }
+        }
+        if let Some(verdict) = self.verdict(&row, ratio) {
+            text.extend((verdict != Verdict::Passes).then(|| format!(" {}", verdict.name())));
+            extend(&mut row.json, json!({"slower": verdict == Verdict::Slower, "verdict": verdict.name()}));
+            self.verdicts.push(verdict);
         }
         self.wrong += row.wrong.unwrap_or(0);
         if self.is_json { say(row.json) } else { say(text) }
     }
 
+    fn warn_of_differences(&mut self, old: &Value, new: &Value) {
+        let differing = ["adapter", "shader", "grid"].into_iter().find(|&key| !is_same(&old[key], &new[key]));
+        if let Some(key) = differing.filter(|_| !self.has_warned) {
+            eprintln!(
+                "ringfold: warning: the baseline's {key} is {}, and this run's is {}",
+                old[key], new[key]
+            );
+            self.has_warned = true;
+        }
+    }
+
     pub fn finish(&self) -> Result<()> {
-        let Self { compared, slower, wrong, .. } = *self;
-        let failure = match () {
-            () if wrong > 0 => format!("{wrong} elements were wrong"),
-            () if slower > 0 => format!("{slower} of {compared} results are slower than the baseline"),
-            () if compared == 0 && self.baseline.is_some() => {
-                "the baseline has no result for any of this work; make it with the same flags".into()
-            }
-            () => return Ok(()),
+        let count = |verdict| self.verdicts.iter().filter(|&&own| own == verdict).count();
+        let (slower, noisy, compared) =
+            (count(Verdict::Slower), count(Verdict::TooNoisy), self.verdicts.len());
+        let cure = if self.judges_ratios {
+            "raise --max-time"
+        } else {
+            "measure both on a quiet machine or, for a shader, give the old .wgsl as --baseline"
         };
-        Err(Error::other(failure))
+        match &self.unlike {
+            _ if self.wrong > 0 => bail!("{} elements were wrong", self.wrong),
+            _ if slower > 0 => bail!("{slower} of {compared} results are slower than the baseline"),
+            _ if noisy > 0 => bail!(
+                "{noisy} of {compared} results are too noisy, or too near the tolerance, to judge; {cure}"
+            ),
+            Some(reason) => bail!("the baseline measured something else: it {reason}; make it again"),
+            None if compared == 0 && self.baseline.is_some() => {
+                bail!("the baseline has no result for any of this work; make it with the same flags")
+            }
+            None => Ok(()),
+        }
     }
 }
 
-fn extend(line: &mut Value, more: Value) {
+pub fn extend(line: &mut Value, more: Value) {
     if let (Value::Object(line), Value::Object(more)) = (line, more) {
         line.extend(more);
     }

@@ -10,6 +10,8 @@ use crate::info::adapter_line;
 /// Sampling that goes by the noise lasts at least this long, so that it outlasts a short disturbance.
 const LEAST_TIME: Duration = Duration::from_secs(1);
 const LEAST_SAMPLES: usize = 10;
+/// Even when the time is up. Fewer give no interval of 95%.
+const FEWEST_SAMPLES: usize = 6;
 const MAX_SAMPLES: usize = 1_000_000;
 
 #[derive(Clone, Copy)]
@@ -54,27 +56,38 @@ impl<'a> Sampler<'a> {
         reset: impl Fn(&mut W) -> Result<()>,
         record: impl Fn(&mut W, &mut wgpu::CommandEncoder) -> Result<()>,
     ) -> Result<Timing> {
-        let mut sample = || {
+        let sample = |this: &mut Self| {
             reset(work)?;
-            self.timer.time(|encoder| record(work, encoder)).map(|time| time.as_secs_f64())
+            this.timer.time(|encoder| record(work, encoder)).map(|time| time.as_secs_f64())
         };
-        (0..self.warmup).try_for_each(|_| sample().map(drop))?;
+        self.collect(sample, |samples| Timing::of(samples).noise()).map(|samples| Timing::of(&samples))
+    }
+
+    /// Takes samples until there are enough. `noise` is the standard error of what they come to, as a share of that.
+    pub fn collect<T>(
+        &mut self,
+        mut sample: impl FnMut(&mut Self) -> Result<T>,
+        noise: impl Fn(&[T]) -> f64,
+    ) -> Result<Vec<T>> {
+        (0..self.warmup).try_for_each(|_| sample(self).map(drop))?;
         let (mut samples, started, mut next_look) = (Vec::new(), Instant::now(), LEAST_SAMPLES);
         loop {
-            samples.push(sample()?);
+            samples.push(sample(self)?);
             let (count, elapsed) = (samples.len(), started.elapsed());
             let is_enough = match self.until {
                 Until::Count(wanted) => count >= wanted as usize,
-                Until::Quiet(_, longest) if elapsed >= longest || count == MAX_SAMPLES => count >= 3,
-                Until::Quiet(noise, _) if elapsed >= LEAST_TIME && count >= next_look => {
+                Until::Quiet(_, longest) if elapsed >= longest || count == MAX_SAMPLES => {
+                    count >= FEWEST_SAMPLES
+                }
+                Until::Quiet(wanted, _) if elapsed >= LEAST_TIME && count >= next_look => {
                     // Each look sorts the samples.
                     next_look = count + count / 8;
-                    Timing::of(&samples).noise() <= noise
+                    noise(&samples) <= wanted
                 }
                 Until::Quiet(..) => false,
             };
             if is_enough {
-                return Ok(Timing::of(&samples));
+                return Ok(samples);
             }
         }
     }

@@ -51,7 +51,7 @@ pub struct Sweep {
     #[arg(short, long, default_value = "sum")]
     op: String,
     /// Draw bandwidth against size.
-    #[arg(long, value_name = "FILE.svg")]
+    #[arg(long, value_name = "FILE.svg", value_parser = super::plot::parse_path)]
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub repeats: Repeats,

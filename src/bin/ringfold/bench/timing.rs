@@ -36,9 +36,46 @@ impl Timing {
     }
 }
 
+/// One time over another, from pairs of samples that were taken in turns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ratio {
+    pub median: f64,
+    /// The true median is between these with a chance of 95%, whatever the noise's distribution. Under 6 pairs give less.
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Ratio {
+    /// There must be a pair.
+    pub fn of(pairs: &[[f64; 2]]) -> Self {
+        let mut ratios = Vec::from_iter(pairs.iter().map(|pair| pair[0].max(1e-9) / pair[1].max(1e-9)));
+        ratios.sort_by(f64::total_cmp);
+        let count = ratios.len() as f64;
+        let outside = ((count - 1.0) / 2.0 - 0.98 * count.sqrt()).max(0.0) as usize;
+        Self {
+            median: Timing::of(&ratios).median,
+            low: ratios[outside],
+            high: ratios[ratios.len() - 1 - outside],
+        }
+    }
+
+    /// As [`Timing::noise`].
+    pub fn noise(&self) -> f64 {
+        (self.high - self.low) / 3.92 / self.median
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::Timing;
+    use super::{Ratio, Timing};
+
+    #[test]
+    fn a_load_that_slows_both_leaves_the_ratio_and_the_interval_is_the_sign_tests() {
+        let pairs = Vec::from_iter(
+            (1..=100).map(|rank| [f64::from(rank), 1.0].map(|time| time * f64::from(1 << (rank % 5)))),
+        );
+        assert_eq!(Ratio::of(&pairs), Ratio { median: 50.5, low: 40.0, high: 61.0 });
+    }
 
     #[test]
     fn an_outlier_moves_neither_the_median_nor_the_spread() {

@@ -1,43 +1,39 @@
-//! What a buffer holds before a run, and what it should hold afterwards.
+//! What a binding holds before a run.
 
-use std::{ops::Range, path::Path as FilePath};
+use std::{collections::BTreeSet, convert::Infallible, ops::Range, path::Path as FilePath};
 
 use naga::{Scalar, ScalarKind};
 use ringfold::{Error, Result, oracle::mix};
 
 use super::{
+    binding::{Binding, Kind},
+    data_file::{self, Data},
+    inputs::Shape,
     layout::{Path, Visitor},
     number::Number,
-    reflection::Binding,
+    steering::Input,
 };
-use crate::bench::files;
 
-const MAX_FILE_BYTES: u64 = 4 << 30;
+/// More of them are positive, so that a sum does not cancel.
+pub const WIDE_FLOATS: Range<f64> = -4.0..12.0;
 
 /// What `--fill` says.
 #[derive(Clone)]
 pub enum Fill {
     /// By default, floats are in 0..1 and integers in 0..256.
     Random(Option<Range<f64>>),
+    /// As the default, but arrays get `WIDE_FLOATS` and any integers, unless they are among these inputs.
+    Wide(BTreeSet<Input>),
     Index,
     /// These, again and again.
     Repeat(Vec<Number>),
-    /// All the numbers, from a text file.
-    Numbers(Vec<Number>),
-    /// The buffer itself, from any other file.
-    Bytes(Vec<u8>),
-}
-
-fn is_text(path: &FilePath) -> bool {
-    path.extension().is_some_and(|ending| {
-        ["txt", "csv", "tsv", "json"].iter().any(|text| ending.eq_ignore_ascii_case(text))
-    })
+    File(Data),
 }
 
 impl Fill {
     pub fn parse(text: &str) -> Result<Self> {
         if let Some(path) = text.strip_prefix('@') {
-            return Self::read(path.as_ref());
+            return data_file::read(path.as_ref()).map(Self::File);
         }
         let range = |(low, high)| match (Number::parse(low)?.to_f64(), Number::parse(high)?.to_f64()) {
             (low, high) if low < high && (high - low).is_finite() => Ok(Self::Random(Some(low..high))),
@@ -57,62 +53,34 @@ impl Fill {
         })
     }
 
-    pub fn read(path: &FilePath) -> Result<Self> {
-        if !is_text(path) {
-            let bytes = files::read(path, MAX_FILE_BYTES)?;
-            if bytes.starts_with(b"\x93NUMPY") {
-                bail!("{} has NumPy's header; write bare bytes with `tofile`", path.display());
-            }
-            return Ok(Self::Bytes(bytes));
-        }
-        let mut numbers = Vec::new();
-        for (number, line) in (1..).zip(files::read_text(path, MAX_FILE_BYTES)?.lines()) {
-            let at_line = |problem: String| Error::other(format!("{}:{number}: {problem}", path.display()));
-            if line.contains(';') && line.contains(',') {
-                return Err(at_line("with semicolons, a comma may be a decimal point; write points".into()));
-            }
-            // A row may end in empty cells.
-            let cells = line.trim_end_matches([',', ';', ' ', '\t']);
-            if !cells.is_empty() && cells.split([',', ';']).any(|cell| cell.trim().is_empty()) {
-                return Err(at_line("a cell is empty".into()));
-            }
-            for word in line
-                .split(|letter: char| letter.is_whitespace() || ",;[]\"".contains(letter))
-                .filter(|word| !word.is_empty())
-            {
-                numbers.push(Number::parse(word).map_err(at_line)?);
-            }
-        }
-        Ok(Self::Numbers(numbers))
-    }
-
     /// For a file: how many elements of a runtime-sized array it has.
     pub fn elements(&self, binding: &Binding) -> Option<usize> {
         let ((start, stride), layout) = (binding.layout.runtime_array()?, &binding.layout);
         match self {
-            Self::Numbers(numbers) => {
+            _ if binding.kind != Kind::Storage => None,
+            Self::File(Data::Numbers(numbers)) => {
                 Some(numbers.len().saturating_sub(layout.count(0)) / (layout.count(1) - layout.count(0)))
             }
-            Self::Bytes(bytes) => Some(bytes.len().saturating_sub(start) / stride),
+            Self::File(Data::Bytes(bytes)) => Some(bytes.len().saturating_sub(start) / stride),
             _ => None,
         }
     }
 }
 
 /// A binding with a size.
-#[derive(Clone, Copy)]
-pub struct Extent<'a> {
-    pub binding: &'a Binding,
-    /// In its runtime-sized array.
-    pub elements: usize,
+#[derive(Clone)]
+pub struct Extent {
+    pub binding: Binding,
+    /// Of its runtime-sized array, or of its texture.
+    pub shape: Shape,
 }
 
-impl Extent<'_> {
+impl Extent {
     /// Its size without the padding that makes it whole words.
-    fn exact_bytes(&self) -> usize {
+    pub fn exact_bytes(&self) -> usize {
         let array = self.binding.layout.runtime_array();
         array.map_or(self.binding.least_bytes, |(start, stride)| {
-            start.saturating_add(stride.saturating_mul(self.elements))
+            start.saturating_add(stride.saturating_mul(self.shape.len()))
         })
     }
 
@@ -121,91 +89,94 @@ impl Extent<'_> {
     }
 
     pub fn visit<E>(&self, visitor: &mut Visitor<'_, E>) -> Result<(), E> {
-        self.binding.layout.visit(Path::Binding(&self.binding.name), 0, self.elements, visitor)
+        self.binding.layout.visit(Path::Binding(&self.binding.name), 0, self.shape.len(), visitor)
     }
 
-    /// Random contents depend on the seed and the binding's slot, so two shaders get the same.
+    /// Shows `visitor` each number's path, its type, and its value in each of `contents`.
+    pub fn read<const N: usize>(
+        &self,
+        contents: [&[u8]; N],
+        mut visitor: impl FnMut(Path<'_>, Scalar, [Number; N]),
+    ) {
+        let Ok(()) = self.visit::<Infallible>(&mut |path, offset, scalar| {
+            visitor(path, scalar, contents.map(|bytes| Number::read(scalar, &bytes[offset..])));
+            Ok(())
+        });
+    }
+
+    /// Random contents depend on the seed and the binding's slot.
     pub fn contents(&self, fill: &Fill, seed: u64) -> Result<Vec<u8>> {
-        let (Binding { name, slot, layout, .. }, mut bytes) = (self.binding, vec![0; self.bytes()]);
-        let wrong_length = |found: usize, wanted: usize, unit: &str| {
-            Err(Error::other(format!("the file for {name} has {found} {unit}, and that buffer has {wanted}")))
-        };
+        let (Binding { name, slot, layout, .. }, mut bytes) = (&self.binding, vec![0; self.bytes()]);
+        let count = layout.count(self.shape.len());
         match fill {
-            Fill::Bytes(given) if ![self.exact_bytes(), bytes.len()].contains(&given.len()) => {
-                wrong_length(given.len(), self.exact_bytes(), "bytes")
+            Fill::File(Data::Bytes(given)) if ![self.exact_bytes(), bytes.len()].contains(&given.len()) => {
+                bail!(
+                    "the file for {name} has {} bytes, and that buffer has {}",
+                    given.len(),
+                    self.exact_bytes()
+                )
             }
-            Fill::Bytes(given) => {
+            Fill::File(Data::Bytes(given)) => {
                 bytes[..given.len()].copy_from_slice(given);
-                Ok(bytes)
+                return Ok(bytes);
             }
-            Fill::Numbers(given) if given.len() != layout.count(self.elements) => {
-                wrong_length(given.len(), layout.count(self.elements), "numbers")
+            Fill::File(Data::Numbers(given)) if given.len() != count => {
+                bail!("the file for {name} has {} numbers, and that buffer has {count}", given.len())
             }
-            Fill::Repeat(given) if given.len() > layout.count(self.elements) => Err(Error::other(format!(
-                "--fill gives {name} {} numbers, and that buffer has {}",
-                given.len(),
-                layout.count(self.elements)
-            ))),
-            _ => {
-                let (stream, mut index) = (mix(seed ^ mix(u64::from(slot.0) << 32 | u64::from(slot.1))), 0);
-                self.visit(&mut |path, offset, scalar| {
-                    let number = match fill {
-                        Fill::Repeat(numbers) | Fill::Numbers(numbers) => numbers[index % numbers.len()],
-                        Fill::Random(range) => {
-                            random(mix(stream.wrapping_add(index as u64)), range.clone(), scalar)
-                        }
-                        _ => Number::Integer(index as i128),
-                    };
-                    index += 1;
-                    number
-                        .write(scalar, &mut bytes[offset..])
-                        .map_err(|problem| Error::other(format!("{path}: {problem}")))
-                })?;
-                Ok(bytes)
+            Fill::Repeat(given) if given.len() > count => {
+                bail!("--fill gives {name} {} numbers, and that buffer has {count}", given.len())
             }
+            _ => {}
         }
+        let (stream, mut index) = (mix(seed ^ mix(u64::from(slot.0) << 32 | u64::from(slot.1))), 0);
+        self.visit(&mut |path, offset, scalar| {
+            let (bits, is_float) = (mix(stream.wrapping_add(index as u64)), scalar.kind == ScalarKind::Float);
+            let number = match fill {
+                Fill::Repeat(numbers) | Fill::File(Data::Numbers(numbers)) => numbers[index % numbers.len()],
+                Fill::Random(range) => random(bits, range.clone(), scalar),
+                Fill::Wide(steering) if steering.contains(&(*slot, is_float)) || !path.is_in_array() => {
+                    random(bits, None, scalar)
+                }
+                Fill::Wide(_) if is_float => random(bits, Some(WIDE_FLOATS), scalar),
+                Fill::Wide(_) => Number::read(scalar, &bits.to_le_bytes()),
+                Fill::Index | Fill::File(Data::Bytes(_)) => Number::Integer(index as i128),
+            };
+            index += 1;
+            number
+                .write(scalar, &mut bytes[offset..])
+                .map_err(|problem| Error::other(format!("{path}: {problem}")))
+        })?;
+        Ok(bytes)
     }
 
-    /// How many numbers differ, and a description of the first.
-    pub fn compare(&self, actual: &[u8], expected: &[u8], epsilon: f64) -> (usize, Option<String>) {
-        let (mut wrong, mut first) = (0, None);
-        let Ok(()) = self.visit::<std::convert::Infallible>(&mut |path, offset, scalar| {
-            let [value, wanted] = [actual, expected].map(|bytes| Number::read(scalar, &bytes[offset..]));
-            if !value.matches(wanted, epsilon) {
-                wrong += 1;
-                first.get_or_insert_with(|| format!("{path} is {value}, and should be {wanted}"));
-            }
-            Ok(())
-        });
-        (wrong, first)
-    }
-
-    /// Writes a file that `--fill` and `--expect` read back.
     pub fn save(&self, path: &FilePath, bytes: &[u8]) -> Result<()> {
-        if !is_text(path) {
-            return files::write(path, &bytes[..self.exact_bytes()]);
-        }
-        let (mut numbers, is_json) =
-            (Vec::new(), path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")));
-        let Ok(()) = self.visit::<std::convert::Infallible>(&mut |_, offset, scalar| {
-            let number = Number::read(scalar, &bytes[offset..]);
-            numbers.push(if is_json && !number.to_f64().is_finite() {
-                format!("\"{number}\"")
-            } else {
-                number.to_string()
-            });
-            Ok(())
-        });
-        files::write(
+        let (layout, [width, height, _]) = (&self.binding.layout, self.shape.0);
+        let shape = match (self.binding.kind, layout.count(0), layout.count(1)) {
+            (Kind::Texture(..), _, channels) => vec![height, width, channels],
+            (_, 0, members @ 2..) => vec![self.shape.len(), members],
+            _ => vec![layout.count(self.shape.len())],
+        };
+        let numbers = || {
+            let mut numbers = Vec::new();
+            self.read([bytes], |_, scalar, [number]| numbers.push((scalar, number)));
+            numbers
+        };
+        data_file::write(
             path,
-            if is_json { format!("[{}]\n", numbers.join(", ")) } else { numbers.join("\n") + "\n" },
+            &bytes[..self.exact_bytes()],
+            &Vec::from_iter(shape.into_iter().map(|side| side as u64)),
+            numbers,
         )
     }
 }
 
 fn random(bits: u64, range: Option<Range<f64>>, scalar: Scalar) -> Number {
     let is_float = scalar.kind == ScalarKind::Float;
-    let Range { start, end } = range.unwrap_or(0.0..if is_float { 1.0 } else { 256.0 });
+    let Range { start, end } = range.unwrap_or(match (scalar.kind, scalar.width) {
+        (ScalarKind::Float, _) => 0.0..1.0,
+        (ScalarKind::Sint, 1) => 0.0..128.0,
+        _ => 0.0..256.0,
+    });
     // No more bits than the type keeps, so that rounding does not reach 1.
     let kept = match (is_float, scalar.width) {
         (true, 2) => 11,

@@ -25,6 +25,26 @@ pub enum Path<'a> {
     Index(&'a Path<'a>, usize),
 }
 
+impl Path<'_> {
+    pub fn is_in_array(&self) -> bool {
+        match self {
+            Self::Binding(_) => false,
+            Self::Member(parent, _) => parent.is_in_array(),
+            Self::Index(..) => true,
+        }
+    }
+
+    /// The same for a member of all of an array's elements.
+    pub fn field(&self) -> usize {
+        match self {
+            Self::Binding(_) => 0,
+            // Each name is in one place in the layout.
+            Self::Member(_, name) => name.as_ptr() as usize,
+            Self::Index(parent, _) => parent.field(),
+        }
+    }
+}
+
 impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -39,19 +59,20 @@ impl fmt::Display for Path<'_> {
 pub type Visitor<'v, E> = dyn FnMut(Path<'_>, usize, Scalar) -> Result<(), E> + 'v;
 
 impl Layout {
+    pub fn vector(len: usize, scalar: Scalar) -> Self {
+        let member = |(index, name): (usize, char)| {
+            (name.into(), index * usize::from(scalar.width), Self::Scalar(scalar))
+        };
+        Self::Struct("xyzw".chars().enumerate().take(len).map(member).collect())
+    }
+
     /// `None` for a type that is not plain data.
     pub fn of(module: &Module, ty: Handle<Type>) -> Option<Self> {
-        let vector = |len: usize, scalar: Scalar| {
-            let member = |(index, name): (usize, char)| {
-                (name.into(), index * usize::from(scalar.width), Self::Scalar(scalar))
-            };
-            Self::Struct("xyzw".chars().enumerate().take(len).map(member).collect())
-        };
         Some(match module.types[ty].inner {
             TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => Self::Scalar(scalar),
-            TypeInner::Vector { size, scalar } => vector(size as usize, scalar),
+            TypeInner::Vector { size, scalar } => Self::vector(size as usize, scalar),
             TypeInner::Matrix { columns, rows, scalar } => Self::Array {
-                element: Box::new(vector(rows as usize, scalar)),
+                element: Box::new(Self::vector(rows as usize, scalar)),
                 stride: (rows as usize).next_power_of_two() * usize::from(scalar.width),
                 len: Some(columns as usize),
             },

@@ -4,7 +4,10 @@
 use naga::{Block, Statement};
 use ringfold::{Error, Gpu, Result, oracle::plain_kernel::PlainKernel, wgpu::DeviceType};
 
-use super::reflection::Shader;
+use super::{reflection::Shader, source::Source};
+
+/// The counting copy's own binding.
+pub const REPORT: &str = "ringfold_line";
 
 /// Just under the driver's limit, which also counts the turn that ends each loop.
 const MAX_TURNS: u32 = 65_000;
@@ -26,25 +29,27 @@ pub fn driver_has_one(gpu: &Gpu) -> Result<bool> {
     Ok(turns.to_vec()?[0] < 2 * MAX_TURNS)
 }
 
-/// The shader with one more binding, its last, which gets the line of a loop that reaches the limit. `None` if it
-/// has no loop.
-pub fn counting_copy(shader: &Shader) -> Result<Option<Shader>> {
-    let module = &shader.module;
-    let functions = module
-        .functions
-        .iter()
-        .map(|(_, function)| function)
-        .chain(module.entry_points.iter().map(|point| &point.function));
+/// Where each loop starts in the text.
+pub fn loops(shader: &Shader) -> Vec<usize> {
+    let functions = shader.module.functions.iter().map(|(_, function)| function);
+    let entries = shader.module.entry_points.iter().map(|point| &point.function);
     let mut starts = Vec::new();
-    functions.for_each(|function| find_loops(&function.body, &mut starts));
+    functions.chain(entries).for_each(|function| find_loops(&function.body, &mut starts));
+    starts.sort_unstable();
+    starts
+}
+
+/// The shader with one more binding, which gets the line of a loop that reaches the limit. `None` if it runs no loop.
+pub fn counting_copy(shader: &Shader) -> Result<Option<Shader>> {
+    let (module, starts, code) = (&shader.module, loops(shader), shader.source.code());
     if starts.is_empty() {
         return Ok(None);
     }
-    starts.sort_unstable();
-    let mut text = shader.text.clone();
+    let mut text = code.clone();
     for &start in starts.iter().rev() {
-        let line = shader.text[..start].matches('\n').count() + 1;
-        text.insert_str(body_start(&shader.text, start), &format!(" ringfold_turn({line}u);"));
+        let line = code[..start].matches('\n').count() + 1;
+        let body = code[start..].find('{').map_or(code.len(), |brace| start + brace + 1);
+        text.insert_str(body, &format!(" ringfold_turn({line}u);"));
     }
     let taken = || {
         module.global_variables.iter().filter_map(|(_, global)| global.binding).filter(|slot| slot.group == 0)
@@ -55,17 +60,20 @@ pub fn counting_copy(shader: &Shader) -> Result<Option<Shader>> {
         var<private> ringfold_turns: u32;
         fn ringfold_turn(line: u32) {{ ringfold_turns += 1u; if ringfold_turns == {MAX_TURNS}u {{ ringfold_line = line | 0x80000000u; }} }}"
     );
-    let copy = Shader::new(shader.name.as_ref(), text, Some(&shader.entry))?;
+    let copy = Shader::new(
+        Source { name: shader.source.name.clone(), text },
+        &Vec::from_iter(shader.entries.iter().map(|entry| &*entry.name)),
+    )?;
     Ok((copy.bindings.len() > shader.bindings.len()).then_some(copy))
 }
 
-/// `report` is what the last binding of the counting copy holds after a run.
+/// `report` is what `REPORT` holds after a run.
 pub fn check(shader: &Shader, report: &[u8]) -> Result<()> {
     match ringfold::bytemuck::pod_read_unaligned::<u32>(report).checked_sub(1 << 31) {
         Some(line) => Err(Error::other(format!(
             "{}:{line}: a thread's loops did not end within {MAX_TURNS} turns, and this driver cuts them off at 65,535; \
              if they do end, time the shader on a GPU or on a newer lavapipe",
-            shader.name
+            shader.source.name
         ))),
         None => Ok(()),
     }
@@ -85,23 +93,5 @@ fn find_loops(block: &Block, starts: &mut Vec<usize>) {
             }
             _ => {}
         }
-    }
-}
-
-/// Just past the first brace from `start` that is not in a comment.
-fn body_start(text: &str, start: usize) -> usize {
-    let (mut at, mut comments, mut in_line_comment) = (start, 0, false);
-    loop {
-        match &text.as_bytes()[at..] {
-            [] => return at,
-            [b'\n', ..] => in_line_comment = false,
-            _ if in_line_comment => {}
-            [b'/', b'*', ..] => (at, comments) = (at + 1, comments + 1),
-            [b'*', b'/', ..] if comments > 0 => (at, comments) = (at + 1, comments - 1),
-            [b'/', b'/', ..] if comments == 0 => in_line_comment = true,
-            [b'{', ..] if comments == 0 => return at + 1,
-            _ => {}
-        }
-        at += 1;
     }
 }

@@ -1,73 +1,87 @@
 //! Timing a user's compute shader.
 
+mod binding;
 mod contents;
+mod data_file;
+mod deadline;
+mod difference;
+mod dispatches;
+mod features;
 mod inputs;
 mod layout;
 mod loaded;
 mod loop_limit;
+mod measure;
 mod number;
 mod outputs;
 mod plan;
+mod reference;
 mod reflection;
+mod resource;
+mod source;
+mod steering;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 use clap::Args;
-use ringfold::{Gpu, Result, Timer, internals, wgpu::Features};
-use serde_json::json;
+use naga::BuiltIn;
+use ringfold::{Gpu, Result, Timer, internals};
 
 use self::{
+    contents::Fill,
+    dispatches::Dispatch,
     inputs::{Combination, Inputs},
-    loaded::Loaded,
-    outputs::Outputs,
-    plan::{Plan, Planner},
-    reflection::Shader,
+    loaded::Loader,
+    measure::Subject,
+    outputs::{Outputs, has_changed_nothing, unset_hint},
+    plan::{Plan, Planner, Program},
+    reference::Reference,
+    source::Source,
 };
 use super::{
     files,
-    plot::Plot,
-    report::{Report, Row, count_or_none, parse_percent},
+    plot::{self, Plot},
+    report::{Report, parse_percent},
     sampler::{Sampler, Until},
     sweep::Repeats,
+    verdict::Verdict,
 };
 
-const MAX_SOURCE_BYTES: u64 = 1 << 20;
-
-/// A result that seems slower than its baseline is measured up to this many times, and the best counts.
+/// A result that does not pass its baseline is measured up to this many times.
 const ATTEMPTS: usize = 3;
-
-/// The largest copy that a shader's rate is set against.
-const MAX_COPY_BYTES: usize = 128 << 20;
 
 #[derive(Args)]
 pub struct Options {
-    /// The WGSL file.
+    /// The WGSL file, or - for standard input.
     #[arg(value_name = "FILE.wgsl")]
     file: PathBuf,
-    /// The entry point, if there are several.
-    #[arg(long, value_name = "NAME")]
-    entry: Option<String>,
     #[command(flatten)]
     inputs: Inputs,
-    /// Put the first contents back into the buffers that the shader writes, before each run.
-    #[arg(long)]
+    /// Whether buffers that the shader reads and writes get their first contents back before each run, outside the timing.
+    #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true", num_args = 0..=1, require_equals = true)]
+    #[arg(action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
     restore: bool,
     #[command(flatten)]
     outputs: Outputs,
+    #[command(flatten)]
+    reference: reference::Flags,
     /// Stop sampling once the median's standard error is this share of it.
     #[arg(long, value_name = "PERCENT", default_value = "0.5%", value_parser = parse_percent)]
     noise: f64,
     /// Stop sampling after this long, however noisy.
     #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = parse_seconds)]
     max_time: Duration,
-    /// Give up on a run that takes this long.
+    /// Give up if compiling and the first run take this long, or a later run does.
     #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = parse_seconds)]
     timeout: Duration,
     /// Use the host's clock even where timestamps work.
     #[arg(long)]
     host_clock: bool,
     /// Draw the rate against the size.
-    #[arg(long, value_name = "FILE.svg")]
+    #[arg(long, value_name = "FILE.svg", value_parser = plot::parse_path)]
     plot: Option<PathBuf>,
     #[command(flatten)]
     repeats: Repeats,
@@ -79,175 +93,140 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     time.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
-/// The shader that is timed, and those that are run beside it.
-struct Shaders {
-    timed: Shader,
-    reference: Option<Shader>,
-    /// See [`loop_limit`].
-    counting: Vec<Shader>,
-}
-
 impl Options {
     pub fn run(&self) -> Result<()> {
-        let text = files::read_text(&self.file, MAX_SOURCE_BYTES)?;
-        let reference = self
-            .outputs
-            .same_as
-            .as_deref()
-            .map(|path| files::read_text(path, MAX_SOURCE_BYTES))
-            .transpose()?;
-        let both = [&text, reference.as_deref().unwrap_or("")].concat();
-        internals::with_stack_for(&both, || self.run_on(text, reference))
+        let reference = self.reference.path(self.repeats.output.shader_baseline())?;
+        if [Some(&*self.file), reference] == [Some(Path::new("-")); 2] {
+            bail!("only one shader can come from standard input");
+        }
+        self.check_written_files()?;
+        let (source, reference) = (Source::read(&self.file)?, reference.map(Source::read).transpose()?);
+        let both = [source.text.as_str(), reference.as_ref().map_or("", |own| &own.text)].concat();
+        internals::with_stack_for(&both, || self.run_on(source, reference))
     }
 
-    fn run_on(&self, text: String, reference: Option<String>) -> Result<()> {
-        let (combinations, mut report) = (self.inputs.combinations()?, Report::open(&self.repeats.output)?);
+    /// None of them may be one that this run reads, or another that it writes.
+    fn check_written_files(&self) -> Result<()> {
+        let filled = self.inputs.fill.iter().filter_map(|(_, what)| what.strip_prefix('@'));
+        let mut known =
+            Vec::from_iter(filled.chain(self.outputs.expect.iter().map(|(_, file)| &**file)).map(Path::new));
+        known.extend(
+            [Some(&self.file), self.reference.same_as.as_ref(), self.repeats.output.baseline.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(PathBuf::as_path),
+        );
+        let saved = self.outputs.save.iter().map(|(_, file)| Path::new(file));
+        saved.clone().try_for_each(data_file::check_name)?;
+        for path in saved.chain(self.plot.as_deref()) {
+            if known.iter().any(|other| files::is_same(path, other)) {
+                bail!("{} is named twice, and would be overwritten", path.display());
+            }
+            known.push(path);
+        }
+        Ok(())
+    }
+
+    fn run_on(&self, source: Source, reference: Option<Source>) -> Result<()> {
+        let (combinations, mut report) =
+            (self.inputs.combinations()?, Report::open_for_shaders(&self.repeats.output)?);
         if combinations.len() > 1 && !self.outputs.save.is_empty() {
             bail!("--save keeps one run, and the flags give {}", combinations.len());
         }
-        let timed = Shader::new(&self.file, text, self.entry.as_deref())?;
-        // A reference with several entry points is run at the one of the same name.
-        let reference = self.outputs.same_as.as_deref().zip(reference).map(|(path, text)| {
-            Shader::new(path, text.clone(), Some(&timed.entry)).or_else(|_| Shader::new(path, text, None))
+        let program = Program { source, passes: self.inputs.entry.clone() };
+        let gpu = internals::with_optional_features(Gpu::builder().timeout(self.timeout), features::wanted())
+            .open()?;
+        let planner = Planner::new(&gpu, &self.inputs)?;
+        let loader = Loader {
+            gpu: &gpu,
+            timeout: self.timeout,
+            restores: self.restore,
+            cuts_loops: loop_limit::driver_has_one(&gpu)?,
+        };
+        let slow = format!("the shaders did not compile within {:?}; raise --timeout", self.timeout);
+        let reference = deadline::within(Instant::now().checked_add(self.timeout), slow, || {
+            // Later parses then take no longer than this one.
+            _ = reflection::Shader::new(program.source.clone(), &[]);
+            reference.map(|source| self.reference.program(source, &program))
         });
-        let features = Features::SHADER_F16
-            | Features::SHADER_I16
-            | Features::SHADER_FLOAT32_ATOMIC
-            | Features::SHADER_INT64_ATOMIC_MIN_MAX
-            | Features::SUBGROUP_BARRIER;
-        let gpu = internals::with_optional_features(Gpu::builder().timeout(self.timeout), features).open()?;
-        let mut shaders = Shaders { reference: reference.transpose()?, timed, counting: Vec::new() };
-        if loop_limit::driver_has_one(&gpu)? {
-            for shader in [&shaders.timed].into_iter().chain(&shaders.reference) {
-                shaders.counting.extend(loop_limit::counting_copy(shader)?);
-            }
-        }
-        let planner = Planner::new(&gpu, &self.inputs, &shaders.timed)?;
+        let tolerance = self.outputs.tolerance();
+        let reference = reference.map(|program| Reference {
+            flags: &self.reference,
+            program,
+            planner: &planner,
+            loader: &loader,
+            tolerance,
+        });
 
         let timer = if self.host_clock { Timer::with_host_clock(&gpu) } else { Timer::new(&gpu)? };
         let until = self.repeats.iters.map_or(Until::Quiet(self.noise, self.max_time), Until::Count);
-        let (mut sampler, mut plot) =
-            (Sampler { gpu: &gpu, timer, warmup: self.repeats.warmup, until }, Plot::default());
-        let title = format!("{} in {}", shaders.timed.entry, shaders.timed.name);
-        for (index, combination) in combinations.iter().enumerate() {
-            let mut plan = planner.plan(combination)?;
-            if self.restore {
-                plan.label.add_value("restore", true.into())?;
-            }
-            if index == 0 && self.inputs.grid.is_none() && plan.workgroup[1..] != [1, 1] {
-                let sides = plan.workgroup;
+        let mut sampler = Sampler { gpu: &gpu, timer, warmup: self.repeats.warmup, until };
+        let mut plot = Plot::default();
+        let mut first: Option<(String, Vec<Dispatch>)> = None;
+        for combination in &combinations {
+            let plan = planner.plan(&program, combination, &Fill::Random(None), None)?;
+            first.iter().try_for_each(|(_, dispatches)| check_same_work(&plan, combination, dispatches))?;
+            let mut timed = loader.run_once(plan)?;
+            let mut wrong = self.outputs.check(&timed)?;
+            let name = timed.plan.shader.source.name.clone();
+            if self.reference.same_as.is_none() && has_changed_nothing(&timed)? {
                 eprintln!(
-                    "ringfold: warning: the workgroup is {sides:?}, and --threads dispatches along x alone; give --grid"
+                    "ringfold: warning: {name} changes nothing on these inputs{}",
+                    unset_hint(&timed.plan.unset)
                 );
             }
-            let (loaded, first_run, wrong) = self.first_run(&planner, &shaders, &plan, combination)?;
-            if index == 0 {
-                report.note(&title)?;
-                let columns = format!(
-                    "{:<28} {:>10} {:>11} {:>9} {:>8} {:>12} {:>7} {:>6}",
-                    "settings",
-                    "threads",
-                    "time (us)",
-                    "GB/s",
-                    "of copy",
-                    "compile (ms)",
-                    "samples",
-                    "#wrong"
-                );
-                sampler.print_heading(&report, "", &columns)?;
+            let other =
+                reference.as_ref().map(|own| own.compare(&program, combination, &mut timed)).transpose()?;
+            if let Some((_, Some(more))) = other {
+                *wrong.get_or_insert(0) += more;
             }
-            let mut row = measure(&mut sampler, &plan, &loaded, first_run, wrong)?;
+            if first.is_none() {
+                let entries = timed.plan.shader.entry_names();
+                report.note(format!("{entries} in {name}"))?;
+                sampler.print_heading(&report, "", &measure::columns(other.is_some()))?;
+                first = Some((entries, timed.plan.dispatches.clone()));
+            }
+            let subject = Subject {
+                timed: &timed,
+                reference: other.as_ref().map(|own| &own.0),
+                wrong,
+                restores: self.restore,
+            };
+            let (mut row, mut ratio) = subject.measure(&mut sampler)?;
             for _ in 1..ATTEMPTS {
-                if report.compare(&row).is_some_and(|(_, change)| change.is_slower) {
-                    let again = measure(&mut sampler, &plan, &loaded, first_run, wrong)?;
-                    row = std::cmp::min_by(row, again, |a, b| a.timing.median.total_cmp(&b.timing.median));
+                if report.verdict(&row, ratio).is_some_and(|verdict| verdict != Verdict::Passes) {
+                    (row, ratio) = subject.measure(&mut sampler)?;
                 }
             }
-            let bytes = moved_bytes(&plan);
+            let bytes = timed.plan.moved_bytes();
             plot.add(
-                format!("{} {}", shaders.timed.name, plan.label.text()),
+                format!("{name} {}", timed.plan.label.text()),
                 bytes,
                 bytes as f64 / row.timing.median / 1e9,
             );
-            report.add(row)?;
+            report.add_with(row, ratio)?;
         }
-        self.plot.iter().try_for_each(|path| {
-            plot.write(path, &format!("{}: bytes read and written a second", shaders.timed.entry))
-        })?;
+        if let Some((path, (entries, _))) = self.plot.as_ref().zip(first) {
+            plot.write(path, &format!("{entries}: bytes read and written a second"))?;
+        }
         report.finish()
     }
+}
 
-    /// Loads the shader, runs it once, and checks that run.
-    fn first_run<'a>(
-        &self,
-        planner: &Planner<'a>,
-        shaders: &'a Shaders,
-        plan: &Plan<'_>,
-        combination: &Combination,
-    ) -> Result<(Loaded, Duration, Option<usize>)> {
-        let loaded = Loaded::new(planner.gpu, plan, self.restore)?;
-        for counting in &shaders.counting {
-            let counted =
-                Loaded::new(planner.gpu, &planner.plan_beside(counting, combination, plan)?, false)?;
-            counted.run()?;
-            loop_limit::check(counting, &counted.buffers[counted.buffers.len() - 1].to_vec()?)?;
+/// On a fixed grid, another workgroup means other threads. That is the same work only for a shader that shares its arrays among however many there are.
+fn check_same_work(plan: &Plan, combination: &Combination, first: &[Dispatch]) -> Result<()> {
+    let is_sized = combination.threads.is_some() || !combination.sizes.is_empty();
+    for ((entry, own), first) in plan.shader.entries.iter().zip(&plan.dispatches).zip(first) {
+        let takes = |input| plan.shader.takes(entry, input);
+        let adapts = is_sized && (takes(BuiltIn::NumWorkGroups) || !takes(BuiltIn::GlobalInvocationId));
+        if combination.grid.is_some() && own.workgroup != first.workgroup && !adapts {
+            bail!(
+                "on this --grid, workgroups of {} and of {} do different work; in its place, give --threads {}",
+                first.workgroup,
+                own.workgroup,
+                first.threads()
+            );
         }
-        let first_run = loaded.run()?;
-        let reference = shaders
-            .reference
-            .as_ref()
-            .map(|shader| planner.plan_beside(shader, combination, plan))
-            .transpose()?;
-        let wrong = self.outputs.check(planner.gpu, plan, &loaded, reference.as_ref())?;
-        Ok((loaded, first_run, wrong))
     }
-}
-
-/// Each storage buffer counts once if the shader reads it, and once if it writes it.
-fn moved_bytes(plan: &Plan<'_>) -> usize {
-    let storage = plan.buffers.iter().map(|(extent, _)| extent).filter(|extent| !extent.binding.is_uniform);
-    storage
-        .map(|extent| {
-            extent.bytes() * (usize::from(extent.binding.is_read) + usize::from(extent.binding.is_written))
-        })
-        .sum()
-}
-
-fn measure<'a>(
-    sampler: &mut Sampler<'a>,
-    plan: &Plan<'_>,
-    loaded: &Loaded,
-    first_run: Duration,
-    wrong: Option<usize>,
-) -> Result<Row<'a>> {
-    let timing = loaded.unless_stuck(sampler.time(
-        &mut (),
-        |()| loaded.restore(),
-        |(), encoder| {
-            loaded.record(encoder);
-            Ok(())
-        },
-    ))?;
-    // Some drivers compile only at the first dispatch.
-    let compile = loaded.compile_time.as_secs_f64() + (first_run.as_secs_f64() - timing.median).max(0.0);
-    let bytes = moved_bytes(plan);
-    let copied = (bytes / 2).clamp(4, MAX_COPY_BYTES);
-    let (rate, copy_rate) = (bytes as f64 / timing.median, 2.0 * copied as f64 / sampler.copy(copied)?);
-    let Plan { shader, label, threads, grid, .. } = plan;
-    let json = json!({
-        "kernel": "shader", "shader": shader.name, "entry": shader.entry, "threads": threads, "grid": grid, "set": label.0,
-        "timer": sampler.clock(), "bytes": bytes, "moved_gbs": rate / 1e9, "share_of_copy": rate / copy_rate,
-        "compile_us": compile * 1e6,
-    });
-    let text = format!(
-        "  {:<28} {threads:>10} {:>11.1} {:>9.2} {:>7.0}% {:>12.1} {:>7} {:>6}",
-        if label.0.is_empty() { "-".into() } else { label.text() },
-        timing.median * 1e6,
-        rate / 1e9,
-        100.0 * rate / copy_rate,
-        compile * 1e3,
-        timing.samples,
-        count_or_none(wrong)
-    );
-    Ok(Row { gpu: Some(sampler.gpu), timing, wrong, json, text })
+    Ok(())
 }

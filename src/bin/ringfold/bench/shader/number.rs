@@ -65,14 +65,6 @@ impl Number {
         };
         if fits { Ok(()) } else { Err(format!("{self} does not fit in {}", type_name(scalar))) }
     }
-
-    /// Floats may differ by `epsilon` times the greater of 1 and the expected magnitude. Any NaN equals any other.
-    pub fn matches(self, expected: Self, epsilon: f64) -> bool {
-        let (Self::Float(value), Self::Float(wanted)) = (self, expected) else { return self == expected };
-        value == wanted
-            || (value.is_nan() && wanted.is_nan())
-            || (wanted.is_finite() && (value - wanted).abs() <= epsilon * wanted.abs().max(1.0))
-    }
 }
 
 pub fn type_name(scalar: Scalar) -> String {

@@ -1,26 +1,34 @@
 //! Checking and saving what a shader writes.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use clap::Args;
-use ringfold::{Error, Gpu, Result};
+use ringfold::Result;
 
-use super::{contents::Fill, inputs::named_text, loaded::Loaded, plan::Plan};
+use super::{
+    contents::Fill,
+    data_file,
+    difference::{Changes, Difference, Tolerance},
+    inputs::named_text,
+    loaded::Loaded,
+    reflection::list,
+};
 
 #[derive(Args)]
 pub struct Outputs {
-    /// Compare a buffer, after one run, with a file: numbers in .txt, .csv, .tsv or .json, or else raw bytes.
-    #[arg(long, value_name = "BINDING=FILE", value_parser = named_text)]
-    expect: Vec<(String, String)>,
-    /// Compare what the shader writes with what this one writes from the same inputs.
-    #[arg(long, value_name = "FILE.wgsl")]
-    pub same_as: Option<PathBuf>,
-    /// How far floats may differ in those: by this times their magnitude, or by this if that is under 1.
+    /// Compare a buffer, after one run, with a file: numbers in .npy, .txt, .csv, .tsv or .json, or else raw bytes.
+    #[arg(long, value_name = "BINDING=FILE", value_parser = named_file)]
+    pub expect: Vec<(String, String)>,
+    /// How far floats may differ in a comparison: by this times their magnitude or, if more, times their buffer's usual one.
     #[arg(long, default_value_t = 0.0, value_parser = parse_epsilon)]
     epsilon: f64,
     /// Write a buffer, after one run, to a file of those kinds.
-    #[arg(long, value_name = "BINDING=FILE", value_parser = named_text)]
+    #[arg(long, value_name = "BINDING=FILE", value_parser = named_file)]
     pub save: Vec<(String, String)>,
+}
+
+fn named_file(text: &str) -> Result<(String, String), String> {
+    named_text(text).map(|(name, file)| (name, file.trim_start_matches('@').into()))
 }
 
 fn parse_epsilon(text: &str) -> Result<f64, &'static str> {
@@ -32,70 +40,54 @@ fn parse_epsilon(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Outputs {
+    pub fn tolerance(&self) -> Tolerance {
+        Tolerance { epsilon: self.epsilon, greatest_scale: 1.0 }
+    }
+
     /// `loaded` has run once. Returns how many numbers are wrong, if any were checked.
-    pub fn check(
-        &self,
-        gpu: &Gpu,
-        plan: &Plan<'_>,
-        loaded: &Loaded,
-        other: Option<&Plan<'_>>,
-    ) -> Result<Option<usize>> {
-        let index_of = |flag: &str, name: &str| {
+    pub fn check(&self, loaded: &Loaded) -> Result<Option<usize>> {
+        let plan = &loaded.plan;
+        let named = |flag: &str, name: &str| {
             let slot = plan.shader.binding(flag, name)?.slot;
-            Ok::<_, Error>(plan.shader.bindings.iter().take_while(|binding| binding.slot != slot).count())
+            let index = plan.find(slot).expect("each binding has contents");
+            loaded.read(index).map(|contents| (&plan.buffers[index], contents))
         };
         let mut wrong = None;
-        let mut compare = |index: usize, expected: &[u8], source: &str| {
-            let (count, first) =
-                plan.buffers[index].0.compare(&loaded.buffers[index].to_vec()?, expected, self.epsilon);
-            first.inspect(|first| eprintln!("ringfold: {first}, as in {source}"));
-            *wrong.get_or_insert(0) += count;
-            Ok::<_, Error>(())
-        };
         for (name, file) in &self.expect {
-            let (index, file) = (index_of("--expect", name)?, file.trim_start_matches('@'));
-            compare(index, &plan.buffers[index].0.contents(&Fill::read(file.as_ref())?, 0)?, file)?;
-        }
-        if let Some(other) = other {
-            let (theirs, pairs) = (Loaded::new(gpu, other, false)?, shared_outputs(plan, other)?);
-            theirs.run()?;
-            for (index, their_index) in pairs {
-                compare(index, &theirs.buffers[their_index].to_vec()?, &other.shader.name)?;
+            let ((extent, before), after) = named("--expect", name)?;
+            let expected = extent.contents(&Fill::File(data_file::read(file.as_ref())?), 0)?;
+            let difference = Difference::between(extent, &after, &expected, self.tolerance());
+            difference.first.inspect(|first| eprintln!("ringfold: {first}, as in {file}"));
+            *wrong.get_or_insert(0) += difference.wrong;
+            let mut changes = Changes::default();
+            changes.count(extent, before, &expected);
+            if difference.wrong == 0 && changes.all > 0 && changes.finite == 0 {
+                bail!(
+                    "{file} expects nothing of {name} but NaN or infinity, so the comparison shows nothing"
+                );
             }
         }
         for (name, file) in &self.save {
-            let index = index_of("--save", name)?;
-            plan.buffers[index]
-                .0
-                .save(file.trim_start_matches('@').as_ref(), &loaded.buffers[index].to_vec()?)?;
+            let ((extent, _), after) = named("--save", name)?;
+            extent.save(Path::new(file), &after)?;
         }
         Ok(wrong)
     }
 }
 
-/// For each buffer that the other shader writes: the indices of its binding in both.
-fn shared_outputs(plan: &Plan<'_>, other: &Plan<'_>) -> Result<Vec<(usize, usize)>> {
-    let mut pairs = Vec::new();
-    for (their_index, (theirs, _)) in
-        other.buffers.iter().enumerate().filter(|(_, (extent, _))| extent.binding.is_written)
+/// What may have kept a shader from doing its work.
+pub fn unset_hint(unset: &[String]) -> String {
+    if unset.is_empty() { String::new() } else { format!("; these were left at 0: {}", list(unset)) }
+}
+
+/// Whether a shader that has run once has left all its bindings as they were.
+pub fn has_changed_nothing(loaded: &Loaded) -> Result<bool> {
+    for (index, (_, before)) in
+        loaded.plan.buffers.iter().enumerate().filter(|(_, (extent, _))| extent.binding.is_written)
     {
-        let (name, (group, number)) = (&theirs.binding.name, theirs.binding.slot);
-        let same = plan
-            .buffers
-            .iter()
-            .position(|(own, _)| own.binding.slot == (group, number) && own.bytes() == theirs.bytes());
-        let missing = || {
-            Error::other(format!(
-                "{} writes {name}, of {} bytes at {group}:{number}, and {} has none of that size there",
-                other.shader.name,
-                theirs.bytes(),
-                plan.shader.name
-            ))
-        };
-        pairs.push((same.ok_or_else(missing)?, their_index));
+        if loaded.read(index)? != *before {
+            return Ok(false);
+        }
     }
-    if pairs.is_empty() {
-        bail!("{} writes no buffer, so there is nothing to compare", other.shader.name);
-    }
-    Ok(pairs)
+    Ok(true)
 }

@@ -1,40 +1,35 @@
-//! A user's shader, and what it needs: its entry point, its bindings and its overrides.
-
-use std::path::Path;
+//! A user's shader, and what it needs: its entry points, its bindings and its overrides.
 
 use naga::{
-    AddressSpace, Module, ShaderStage,
+    AddressSpace, BuiltIn, Module, ShaderStage, TypeInner,
     back::{
         PipelineConstants,
         pipeline_constants::{PipelineConstantError, process_overrides},
     },
-    valid::{Capabilities, GlobalUse, ModuleInfo, ValidationFlags, Validator},
+    valid::{Capabilities, ModuleInfo, ValidationFlags, Validator},
 };
 use ringfold::{Error, Result};
 
-use super::layout::Layout;
+use super::{
+    binding::{Binding, Slot},
+    source::Source,
+};
 
 pub struct Shader {
-    /// The file, as the user named it.
-    pub name: String,
-    pub text: String,
+    pub source: Source,
     pub module: Module,
-    info: ModuleInfo,
-    pub entry: String,
-    /// Those that the entry point uses.
+    pub info: ModuleInfo,
+    /// In the order in which they run.
+    pub entries: Vec<Entry>,
+    /// Those that any of them uses.
     pub bindings: Vec<Binding>,
 }
 
-pub struct Binding {
+pub struct Entry {
     pub name: String,
-    /// Its group, and its number in that.
-    pub slot: (u32, u32),
-    pub layout: Layout,
-    /// Its size in bytes, with one element in any runtime-sized array.
-    pub least_bytes: usize,
-    pub is_uniform: bool,
-    pub is_read: bool,
-    pub is_written: bool,
+    /// Among the module's entry points.
+    pub index: usize,
+    pub slots: Vec<Slot>,
 }
 
 pub fn list<T: ToString>(names: impl IntoIterator<Item = T>) -> String {
@@ -56,56 +51,81 @@ pub fn by_name<T>(items: impl Iterator<Item = T>, name: impl Fn(&T) -> &str, wan
 }
 
 impl Shader {
-    /// With no `entry`, the shader must have just one for compute.
-    pub fn new(path: &Path, text: String, entry: Option<&str>) -> Result<Self> {
-        let name = path.display().to_string();
-        let refused =
-            |report: String| Error::other(format!("{name} does not compile:\n{}", report.trim_end()));
-        let module = naga::front::wgsl::parse_str(&text)
-            .map_err(|error| refused(error.emit_to_string_with_path(&text, &name)))?;
+    /// With no `entries`, the shader must have just one for compute.
+    pub fn new(source: Source, entries: &[&str]) -> Result<Self> {
+        let Source { name, text } = &source;
+        let module = naga::front::wgsl::parse_str(text)
+            .map_err(|error| source.refused(&error.emit_to_string_with_path(text, name)))?;
         let info = (Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module))
-            .map_err(|error| refused(error.emit_to_string_with_path(&text, &name)))?;
+            .map_err(|error| source.refused(&error.emit_to_string_with_path(text, name)))?;
 
-        let entries =
+        let points =
             module.entry_points.iter().enumerate().filter(|(_, point)| point.stage == ShaderStage::Compute);
-        let names = list(entries.clone().map(|(_, point)| &point.name));
-        let (index, point) = match entry {
-            Some(entry) => by_name(entries, |(_, point)| &point.name, entry.trim())
-                .ok_or_else(|| format!("{name} has no compute entry point {entry:?}; it has {names}")),
-            None => match entries.collect::<Vec<_>>()[..] {
-                [only] => Ok(only),
-                [] => Err(format!("{name} has no @compute entry point")),
-                _ => Err(format!("{name} has the entry points {names}; choose one with --entry")),
-            },
-        }
-        .map_err(Error::other)?;
+        let names = list(points.clone().map(|(_, point)| &point.name));
+        let named = |entry: &&str| {
+            let found =
+                by_name(points.clone(), |(_, point)| &point.name, entry.trim()).map(|(index, _)| index);
+            found.ok_or_else(|| format!("{name} has no compute entry point {entry:?}; it has {names}"))
+        };
+        let indices = match (entries, &Vec::from_iter(points.clone())[..]) {
+            ([], &[(only, _)]) => Ok(vec![only]),
+            ([], []) => Err(format!("{name} has no @compute entry point")),
+            ([], _) => {
+                Err(format!("{name} has the entry points {names}; choose one with --entry, or list several"))
+            }
+            _ => entries.iter().map(named).collect(),
+        };
+        let mut this = Self { source, module, info, entries: Vec::new(), bindings: Vec::new() };
+        indices.map_err(Error::other)?.into_iter().try_for_each(|index| this.add_entry(index))?;
+        Ok(this)
+    }
 
-        let mut bindings = Vec::new();
-        for (handle, global) in module.global_variables.iter() {
-            let (used, label) =
-                (info.get_entry_point(index)[handle], global.name.clone().unwrap_or_default());
-            let is_uniform = global.space == AddressSpace::Uniform;
-            match (global.space, global.binding, Layout::of(&module, global.ty)) {
-                (AddressSpace::Private | AddressSpace::WorkGroup, ..) => {}
-                _ if used.is_empty() => {}
-                (AddressSpace::Uniform | AddressSpace::Storage { .. }, Some(slot), Some(layout)) => bindings
-                    .push(Binding {
-                        name: label,
-                        slot: (slot.group, slot.binding),
-                        layout,
-                        least_bytes: module.types[global.ty].inner.size(module.to_ctx()) as usize,
-                        is_uniform,
-                        is_read: used.contains(GlobalUse::READ),
-                        is_written: used.contains(GlobalUse::WRITE),
-                    }),
-                _ => {
-                    let line = module.global_variables.get_span(handle).location(&text).line_number;
-                    bail!("{name}:{line}: {label} cannot be bound; only storage and uniform buffers can");
+    fn add_entry(&mut self, index: usize) -> Result<()> {
+        let mut slots = Vec::new();
+        for (handle, global) in self.module.global_variables.iter() {
+            let used = self.info.get_entry_point(index)[handle];
+            if used.is_empty() || matches!(global.space, AddressSpace::Private | AddressSpace::WorkGroup) {
+                continue;
+            }
+            let Some(binding) = Binding::of(&self.module, global, used) else {
+                let line =
+                    self.module.global_variables.get_span(handle).location(&self.source.text).line_number;
+                bail!(
+                    "{}:{line}: {} cannot be bound; only buffers, immediates, plain 2-D textures and plain samplers can",
+                    self.source.name,
+                    global.name.as_deref().unwrap_or("")
+                );
+            };
+            slots.push(binding.slot);
+            // Entry points may see one buffer under different names and types.
+            match self.bindings.iter_mut().find(|known| known.slot == binding.slot) {
+                None => self.bindings.push(binding),
+                Some(known) if known.kind != binding.kind => {
+                    bail!("{} and {} share a binding, and are of different kinds", known.name, binding.name)
+                }
+                Some(known) => {
+                    known.is_read |= binding.is_read;
+                    known.is_written |= binding.is_written;
                 }
             }
         }
-        let entry = point.name.clone();
-        Ok(Self { name, text, module, info, entry, bindings })
+        self.entries.push(Entry { name: self.module.entry_points[index].name.clone(), index, slots });
+        Ok(())
+    }
+
+    pub fn entry_names(&self) -> String {
+        Vec::from_iter(self.entries.iter().map(|entry| &*entry.name)).join(",")
+    }
+
+    /// Whether an entry point has this input.
+    pub fn takes(&self, entry: &Entry, input: BuiltIn) -> bool {
+        let is_input = |binding: &Option<naga::Binding>| *binding == Some(naga::Binding::BuiltIn(input));
+        self.module.entry_points[entry.index].function.arguments.iter().any(|argument| {
+            match &self.module.types[argument.ty].inner {
+                TypeInner::Struct { members, .. } => members.iter().any(|member| is_input(&member.binding)),
+                _ => is_input(&argument.binding),
+            }
+        })
     }
 
     /// By its name, or as `GROUP:NUMBER`. `flag` is the one that names it.
@@ -113,10 +133,10 @@ impl Shader {
         let at_slot =
             self.bindings.iter().find(|binding| name == format!("{}:{}", binding.slot.0, binding.slot.1));
         at_slot.or_else(|| by_name(self.bindings.iter(), |binding| &binding.name, name)).ok_or_else(|| {
-            let (entry, all) = (&self.entry, list(self.bindings.iter().map(|binding| &binding.name)));
+            let (entry, all) = (self.entry_names(), list(self.bindings.iter().map(|binding| &binding.name)));
             Error::other(format!(
                 "{flag} names the binding {name:?}, which {entry} in {} does not use; it uses {all}",
-                self.name
+                self.source.name
             ))
         })
     }
@@ -130,16 +150,16 @@ impl Shader {
     }
 
     /// The sides of a workgroup, once the overrides have these values.
-    pub fn workgroup(&self, constants: &[(String, f64)]) -> Result<[u64; 3]> {
+    pub fn workgroup(&self, entry: &Entry, constants: &[(String, f64)]) -> Result<[u64; 3]> {
         let constants: PipelineConstants = constants.iter().cloned().collect();
         match process_overrides(
             &self.module,
             &self.info,
-            Some((ShaderStage::Compute, &self.entry)),
+            Some((ShaderStage::Compute, &entry.name)),
             &constants,
         ) {
             Ok((module, _)) => {
-                let point = module.entry_points.iter().find(|point| point.name == self.entry);
+                let point = module.entry_points.iter().find(|point| point.name == entry.name);
                 Ok(point.map_or([1; 3], |point| point.workgroup_size.map(u64::from)))
             }
             Err(PipelineConstantError::MissingValue(key)) => {
@@ -147,12 +167,13 @@ impl Shader {
                     self.overrides().find(|(_, known, _)| *known == key).map_or(&*key, |(name, ..)| name);
                 Err(Error::other(format!(
                     "the override {name} in {} has no value; give --set {name}=VALUE",
-                    self.name
+                    self.source.name
                 )))
             }
-            Err(error) => {
-                Err(Error::other(format!("{} does not compile with these overrides: {error}", self.name)))
-            }
+            Err(error) => Err(Error::other(format!(
+                "{} does not compile with these overrides: {error}",
+                self.source.name
+            ))),
         }
     }
 }

@@ -1,96 +1,13 @@
-//! `ringfold bench shader`, and baselines.
+//! What can be run, and how.
 
-use std::{fs, path::PathBuf, process::Command};
+use serde_json::json;
 
-use serde_json::{Value, json};
-
-const SCALE: &str = "
-struct Params { len: u32, offset: vec2<f32> }
-override WIDTH: u32 = 64;
-@id(7) override FACTOR: f32 = 2.0;
-@group(0) @binding(0) var<uniform> params: Params;
-@group(0) @binding(1) var<storage, read> input: array<f32>;
-@group(1) @binding(0) var<storage, read_write> output: array<f32>;
-@group(1) @binding(1) var<storage, read_write> unused: array<f32>;
-
-@compute @workgroup_size(WIDTH)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    if id.x < params.len { output[id.x] = FACTOR * input[id.x] + params.offset.y; }
-}";
-
-fn kernel(declarations: &str, body: &str) -> String {
-    format!(
-        "@group(0) @binding(0) var<storage, read_write> data: array<u32>; {declarations}
-        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
-            {body}
-        }}"
-    )
-}
-
-fn stirring(turns: u32) -> String {
-    kernel(
-        "",
-        &format!(
-            "var x = data[id.x]; for (var i = 0u; i < {turns}u; i++) {{ x = x * x + i; }} data[id.x] = x;"
-        ),
-    )
-}
-
-/// A folder to run the command in. It is removed when dropped.
-struct Folder(PathBuf);
-
-impl Folder {
-    fn new(test: &str) -> Self {
-        let path = PathBuf::from(format!("{}/a {test} {}", env!("CARGO_TARGET_TMPDIR"), std::process::id()));
-        fs::create_dir_all(&path).unwrap();
-        Self(path).with("scale.wgsl", SCALE)
-    }
-
-    fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
-        fs::write(self.0.join(name), contents).unwrap();
-        self
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.join(name)).unwrap()
-    }
-
-    /// Whether it succeeded, its output, and its errors. A `+` stands for a space within an argument.
-    fn bench(&self, arguments: &str) -> (bool, String, String) {
-        let arguments = arguments.split(' ').map(|word| word.replace('+', " "));
-        let output = Command::new(env!("CARGO_BIN_EXE_ringfold"))
-            .current_dir(&self.0)
-            .arg("bench")
-            .args(arguments)
-            .output()
-            .unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert!(!err.contains("panicked"), "{err}");
-        (output.status.success(), out, err)
-    }
-
-    fn json(&self, arguments: &str) -> Vec<Value> {
-        let (success, out, err) = self.bench(&format!("shader {arguments} -n 3 -w 1 --json"));
-        assert!(success, "{arguments}: {err}");
-        out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-
-    fn fails(&self, arguments: &str, message: &str) {
-        let (success, _, err) = self.bench(&format!("shader {arguments} -n 1 -w 0"));
-        assert!(!success && err.contains(message), "{arguments}: {err}");
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-    }
-}
+use super::*;
 
 #[test]
 fn overrides_and_sizes_are_swept() {
-    let lines = Folder::new("sweep")
-        .json("scale.wgsl --threads 1K..2k,100 --set width=32,128..128 --set len=threads");
+    let lines =
+        Folder::new().json("scale.wgsl --threads 1K..2k,100 --set width=32,128..128 --set len=threads");
     let seen: Vec<_> = lines
         .iter()
         .map(|line| json!([line["set"]["WIDTH"], line["threads"], line["grid"][0], line["bytes"]]))
@@ -112,7 +29,7 @@ fn overrides_and_sizes_are_swept() {
 #[test]
 fn inputs_reach_the_shader_and_outputs_are_checked() {
     let floats = |values: [f32; 3]| bytemuck::bytes_of(&values).to_vec();
-    let folder = Folder::new("check")
+    let folder = Folder::new()
         .with("in.bin", floats([0.5, -1.0, 4.0]))
         .with("right.csv", "\u{feff}11.5, 7\r\n22\r\n")
         .with("near.json", "[11.5, 7.000001, 22]")
@@ -137,22 +54,12 @@ fn inputs_reach_the_shader_and_outputs_are_checked() {
 }
 
 #[test]
-fn shaders_with_other_workgroups_are_compared_on_the_same_threads() {
-    let tiled = |side: u32| {
-        kernel("", "data[32u * id.y + id.x] = id.x * id.y;").replace("(64)", &format!("({side}, {side})"))
-    };
-    let folder = Folder::new("tiles").with("8.wgsl", tiled(8)).with("16.wgsl", tiled(16));
-    assert_eq!(folder.json("16.wgsl --grid 2x2 --same-as 8.wgsl")[0]["wrong"], 0);
-    assert!(folder.bench("shader 8.wgsl --threads 1K -n 1").2.contains("along x alone"));
-}
-
-#[test]
 fn contents_follow_the_seed_and_the_layout() {
     let shader = "struct Item { place: vec3<f32>, kind: i32, turn: mat2x3<f32> }
         struct List { count: atomic<u32>, items: array<Item> }
         @group(0) @binding(0) var<storage, read_write> list: List;
         @compute @workgroup_size(1) fn main() { atomicStore(&list.count, u32(list.items[1].turn[1].x) + 100u * arrayLength(&list.items)); }";
-    let folder = Folder::new("seed").with("list.wgsl", shader);
+    let folder = Folder::new().with("list.wgsl", shader);
     let saved = |flags: &str| -> Vec<f64> {
         folder.json(&format!("list.wgsl --threads 2 --save list=out.json {flags}"));
         serde_json::from_str(&folder.read("out.json")).unwrap()
@@ -167,8 +74,8 @@ fn contents_follow_the_seed_and_the_layout() {
 fn restoring_gives_every_run_the_same_work() {
     // Only a run on the first contents is slow.
     let body = "var x = data[id.x]; for (var i = 0u; i < data[id.x]; i++) { x = x * x + i; } data[id.x] = u32(x == 7u);";
-    let folder = Folder::new("restore").with("once.wgsl", kernel("", body));
-    let [kept, restored] = ["", " --restore"].map(|flag| {
+    let folder = Folder::new().with("once.wgsl", kernel("", body));
+    let [kept, restored] = [" --restore=false", ""].map(|flag| {
         folder.json(&format!("once.wgsl --threads 1K --fill data=60000{flag}"))[0]["min_us"].as_f64().unwrap()
     });
     assert!(restored > 5.0 * kept, "{restored} {kept}");
@@ -178,7 +85,7 @@ fn restoring_gives_every_run_the_same_work() {
 fn files_as_editors_save_them_work_and_names_stay_text() {
     let text = format!("\u{feff}// é\n{}", stirring(3)).replace('\n', "\r\n");
     let name = if cfg!(windows) { "a b&'.wgsl" } else { "a b&'<\".wgsl" };
-    let folder = Folder::new("editors")
+    let folder = Folder::new()
         .with(name, &text)
         .with("wide.wgsl", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let lines = folder.json(&format!(
@@ -194,21 +101,20 @@ fn files_as_editors_save_them_work_and_names_stay_text() {
 
 #[test]
 fn each_mistake_has_its_own_error() {
-    let folder = Folder::new("mistakes")
+    let folder = Folder::new()
         .with("syntax.wgsl", kernel("", "data[id.x] = ;").replace('\n', "\r\n"))
         .with("types.wgsl", kernel("", "workgroupBarrier(); data[id.x] = vec2(1u);"))
         .with("two.wgsl", kernel("@compute @workgroup_size(1) fn other() {}", ""))
+        .with("directive.wgsl", format!("#import common\n{SCALE}"))
         .with(
             "texture.wgsl",
             kernel(
-                "@group(0) @binding(1) var image: texture_2d<u32>;",
+                "@group(0) @binding(1) var image: texture_3d<u32>;",
                 "data[0] = textureDimensions(image).x;",
             ),
         )
         .with("unset.wgsl", kernel("override N: u32;", "data[0] = N;"))
         .with("endless.wgsl", kernel("", "while /* { */ data[id.x] != 999u { data[id.x] ^= 1u; }"))
-        .with("gap.csv", "1,,3")
-        .with("array.npy", b"\x93NUMPY\x01\0")
         .with("short.txt", "1 2");
     for (arguments, message) in [
         ("none.wgsl --threads 1", "cannot read none.wgsl"),
@@ -220,8 +126,7 @@ fn each_mistake_has_its_own_error() {
         ("unset.wgsl --threads 1 --set n=-1", "N: -1 does not fit in u32"),
         ("unset.wgsl --threads 1 --set N=1 --set n=2", "N is given twice"),
         ("scale.wgsl --threads 1", "the uniform params in scale.wgsl has no value"),
-        ("scale.wgsl --threads 1 --fill input=@gap.csv", "gap.csv:1: a cell is empty"),
-        ("scale.wgsl --threads 1 --fill input=@array.npy", "has NumPy's header"),
+        ("directive.wgsl --threads 1", "Line 1 is for a preprocessor"),
         ("scale.wgsl --threads 1 --fill params=1,2,3,4", "gives params 4 numbers, and that buffer has 3"),
         ("scale.wgsl --threads 1 --fill params=1 --fill params=2", "fill(params) is given twice"),
         ("scale.wgsl --threads 1 --set depth=1", "its overrides are WIDTH, FACTOR"),
@@ -253,48 +158,121 @@ fn each_mistake_has_its_own_error() {
 }
 
 #[test]
-fn a_baseline_fails_a_slower_run_only() {
-    let folder = Folder::new("baseline").with("stir.wgsl", stirring(2000));
-    let run = "shader stir.wgsl --threads 4K -n 5";
-    let line = &folder.json("stir.wgsl --threads 4K")[0];
-    // The baselines are made up, so that this does not depend on how steady the machine is.
-    let against = |change: &dyn Fn(&mut Value)| {
-        let mut line = line.clone();
-        change(&mut line);
-        fs::write(folder.0.join("old.json"), format!("\u{feff}{line:#}\r\n")).unwrap();
-        folder.bench(&format!("{run} --baseline old.json"))
-    };
-    let scaled = |line: &mut Value, factor: f64| {
-        ["time_us", "min_us"].iter().for_each(|&key| line[key] = json!(line[key].as_f64().unwrap() * factor));
-    };
-    let (success, out, err) = against(&|line| scaled(line, 0.001));
-    assert!(!success && out.contains("% slower") && err.contains("1 of 1 results are slower"), "{out}{err}");
-    let (success, _, err) = against(&|line| {
-        scaled(line, 1000.0);
-        line["adapter"] = json!("Another");
-    });
-    assert!(success && err.contains("the baseline's adapter is \"Another\""), "{err}");
-    let (success, out, err) = against(&|line| line["threads"] = json!(1));
-    assert!(!success && out.contains("new") && err.contains("no result for any of this work"), "{err}");
+fn the_grid_follows_the_threads_so_that_a_sweep_keeps_its_work() {
+    let tiled = kernel("override SIDE = 8u;", "data[40u * id.y + id.x] = id.x * id.y;")
+        .replace("(64)", "(SIDE, SIDE)");
+    let folder = Folder::new().with("tiled.wgsl", tiled);
+    let lines = folder.json("tiled.wgsl --threads 40x24 --set SIDE=4,8");
+    assert_eq!(
+        json!([lines[0]["grid"], lines[1]["grid"], lines[1]["threads"]]),
+        json!([[10, 6, 1], [5, 3, 1], 960])
+    );
+    folder.fails("tiled.wgsl --grid 10x6 --set SIDE=4,8", "give --threads 40x24");
+    folder.fails("tiled.wgsl --threads 960", "--threads");
 }
 
 #[test]
-fn baselines_of_every_format_can_be_read() {
-    let format_0 = r#"{"adapter":null,"algbw":1.0,"algorithm":"ring","busbw":1.0,"bytes":64,"collective":"all-reduce","count":16,"fold":"host","in_place":true,"memory":"host","op":"sum","out_of_place_time_us":2.0,"ranks":2,"root":-1,"time_us":TIME,"transport":"threads","type":"f32","wrong":0}"#;
-    let format_1 = format_0
-        .replace(r#""ring""#, r#""auto","format":1,"spread":0.01,"min_us":TIME,"samples":20,"tune":{}"#);
-    for (line, (time, passes)) in
-        [format_0, &format_1].into_iter().flat_map(|line| [(line, ("1e9", true)), (line, ("0.001", false))])
-    {
-        let folder = Folder::new("formats").with("old.json", line.replace("TIME", time));
-        let (success, out, _) =
-            folder.bench("all-reduce --memory host -b 64 -e 64 -n 300 --baseline old.json --json");
-        let line: Value = serde_json::from_str(&out).unwrap();
-        assert!(
-            success == passes
-                && line["slower"] == !passes
-                && line["baseline_us"] == time.parse::<f64>().unwrap(),
-            "{line}"
+fn the_timeout_covers_compiling() {
+    // Inlined, it has 2^24 calls and no loop.
+    let level = |own: usize| format!("fn f{}(x: u32) -> u32 {{ return f{own}(f{own}(x) + 1u); }}", own + 1);
+    let functions = String::from_iter((0..24).map(level)) + "fn f0(x: u32) -> u32 { return x * x; }";
+    let folder = Folder::new().with("deep.wgsl", kernel(&functions, "data[id.x] = f24(id.x);"));
+    // A GPU might compile it, and then be reset by its watchdog.
+    let timeout =
+        if crate::support::gpu().device().adapter_info().device_type == ringfold::wgpu::DeviceType::Cpu {
+            1.0
+        } else {
+            1e-6
+        };
+    let (success, _, err) = folder.bench(&format!("shader deep.wgsl --threads 1 --timeout {timeout}"));
+    assert!(!success && err.contains("--timeout") && !err.contains("loop"), "{err}");
+}
+
+#[test]
+fn entry_points_run_in_turn_on_their_own_grids() {
+    let scan = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        @group(0) @binding(1) var<storage, read_write> sums: array<u32>;
+        @compute @workgroup_size(1) fn reduce(@builtin(workgroup_id) block: vec3<u32>) {
+            let first = 8u * block.x;
+            for (var i = first + 1u; i < first + 8u; i++) { data[i] += data[i - 1u]; }
+            sums[block.x] = data[first + 7u];
+        }
+        @compute @workgroup_size(1) fn scan() { for (var i = 1u; i < arrayLength(&data) / 8u; i++) { sums[i] += sums[i - 1u]; } }
+        @compute @workgroup_size(8) fn add(@builtin(global_invocation_id) id: vec3<u32>) {
+            if id.x >= 8u { data[id.x] += sums[id.x / 8u - 1u]; }
+        }";
+    let serial = kernel(
+        "",
+        "if id.x == 0u { for (var i = 1u; i < arrayLength(&data); i++) { data[i] += data[i - 1u]; } }",
+    );
+    let folder = Folder::new().with("scan.wgsl", scan).with("serial.wgsl", serial);
+    let run = "scan.wgsl --threads 64 --entry reduce@threads/8,scan@1,add";
+    let expected = Vec::from_iter((0..64).map(|index| f64::from(index * (index + 1) / 2)));
+    assert_eq!(folder.saved(&format!("{run} --fill data=index"), "data"), expected);
+    let line = &folder.json(&format!("{run} --same-as serial.wgsl"))[0];
+    assert_eq!(json!([line["wrong"], line["grids"]]), json!([0, [[8, 1, 1], [1, 1, 1], [8, 1, 1]]]));
+    folder.fails("scan.wgsl --threads 64 --entry reduce@threads/8,add --same-as serial.wgsl", "were wrong");
+}
+
+#[test]
+fn textures_and_samplers_have_seeded_contents() {
+    let flip = |texel: &str| {
+        format!(
+            "@group(0) @binding(0) var image: texture_2d<f32>; @group(0) @binding(1) var smooth_: sampler;
+            @group(0) @binding(2) var flipped: texture_storage_2d<rgba8unorm, write>;
+            @compute @workgroup_size(4, 4) fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
+                let size = textureDimensions(image);
+                if all(id.xy < size) {{ textureStore(flipped, vec2(size.x - 1u - id.x, id.y), {texel}); }}
+            }}"
+        )
+    };
+    let folder = Folder::new()
+        .with("load.wgsl", flip("textureLoad(image, id.xy, 0)"))
+        .with("swapped.wgsl", flip("textureLoad(image, id.xy, 0).bgra"))
+        .with(
+            "sample.wgsl",
+            flip("textureSampleLevel(image, smooth_, (vec2<f32>(id.xy) + 0.5) / vec2<f32>(size), 0.0)"),
         );
+    let [image, flipped] =
+        ["image", "flipped"].map(|binding| folder.saved("load.wgsl --threads 5x3", binding));
+    let expected = image.chunks(5 * 4).flat_map(|row| row.chunks(4).rev()).flatten();
+    assert!(
+        image.len() == 60 && expected.zip(&flipped).all(|(own, found)| (own - found).abs() < 0.003),
+        "{image:?} {flipped:?}"
+    );
+    assert!(image != folder.saved("load.wgsl --threads 5x3 --seed 1", "image") && image[0] != image[1]);
+    assert_eq!(folder.json("sample.wgsl --threads 8x4 --same-as load.wgsl")[0]["wrong"], 0);
+    folder.fails("swapped.wgsl --threads 8x4 --same-as load.wgsl", "were wrong");
+}
+
+#[test]
+fn consts_can_be_set_and_a_shader_can_be_piped_in() {
+    let declarations = "const TIMES = 2; const ADD: u32 = TIMES + 1; const IS_ON = false; var<private> table: array<u32, TIMES>;";
+    let folder = Folder::new()
+        .with("const.wgsl", kernel(declarations, "data[id.x] = id.x * TIMES + ADD + table[4] + u32(IS_ON);"));
+    assert_eq!(
+        folder.saved("const.wgsl --threads 64 --set TIMES=5 --set IS_ON=1", "data")[..3],
+        [7.0, 12.0, 17.0]
+    );
+    assert_eq!(folder.saved("- --threads 3 --set len=3 --fill input=index", "output"), [0.0, 2.0, 4.0]);
+}
+
+#[test]
+fn a_missing_feature_is_named_and_one_that_is_there_works() {
+    use ringfold::wgpu::Features;
+    let folder = Folder::new()
+        .with("half.wgsl", format!("enable f16; {}", kernel("", "data[id.x] = u32(f16(id.x) * 3h);")))
+        .with("immediate.wgsl", kernel("var<immediate> factor: u32;", "data[id.x] = id.x * factor;"));
+    let wanted = Features::SHADER_F16 | Features::IMMEDIATES;
+    let gpu = ringfold::internals::with_optional_features(ringfold::Gpu::builder(), wanted).open().unwrap();
+    for (run, feature, name) in [
+        ("half.wgsl --threads 64", Features::SHADER_F16, "uses f16"),
+        ("immediate.wgsl --threads 64 --set factor=3", Features::IMMEDIATES, "uses immediates"),
+    ] {
+        if gpu.device().features().contains(feature) {
+            assert_eq!(folder.saved(run, "data")[..3], [0.0, 3.0, 6.0]);
+        } else {
+            folder.fails(run, name);
+        }
     }
 }
