@@ -28,6 +28,7 @@ fn a_stored_result_passes_only_the_same_work_that_is_surely_no_slower() {
         (1000.0, json!({"adapter": "Another"}), false, "is from the adapter \"Another\""),
         (1000.0, json!({"timer": "a sundial"}), false, "has times from \"a sundial\""),
         (1000.0, json!({"format": 1}), false, "timed the shader on its own output"),
+        (1000.0, json!({"bytes": 4}), false, "moved 4 bytes"),
         (1000.0, json!({"threads": 1}), false, "no result for any of this work"),
         (1000.0, json!({"entry": "other"}), false, "no result for any of this work"),
     ] {
@@ -45,7 +46,7 @@ fn other_spellings_of_the_work_pair_up() {
         made,
         "scale.wgsl --threads 1024 --set factor=2 --set params.len=1K --fill input=0.0..1.0",
     );
-    assert!(success && !text.contains("warning"), "{text}");
+    assert!(success && !text.contains("baseline's"), "{text}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ fn each_kind_of_file_gives_its_numbers() {
         ("doubles.npy", npy("<f8", false, "(4,)", &[1.0, 2.0, 3.0, 4.0].map(f64::to_le_bytes).concat())),
         ("columns.npy", npy(">i2", true, "(2, 2)", &[1, 3, 2, 4].map(i16::to_be_bytes).concat())),
         ("quoted.csv", "\"1\",\"2\"\r\n3, 4\r\n".into()),
+        ("savetxt.txt", "# x y\n1e0 2e0\n3e0 4e0\n".into()),
         ("tabs.tsv", "1\t2\n3\t4".into()),
         ("nested.json", "[[1, 2], [3, 4.0]]".into()),
     ];
@@ -26,8 +27,10 @@ fn each_kind_of_file_gives_its_numbers() {
 
 #[test]
 fn a_file_that_could_be_misread_is_refused_by_name() {
-    let files: [(&str, &[u8], &str); 9] = [
+    let files: [(&str, &[u8], &str); 11] = [
         ("grouped.csv", b"\"1,200.5\",3", "1,200.5"),
+        ("frame.csv", b"0,1\n0.5,2.0\n", "pandas's heading"),
+        ("german.csv", b"1,5\n3\n", "decimal point"),
         ("gap.csv", b"1,,3", "a cell is empty"),
         ("gap.tsv", b"1\t\t3", "a cell is empty"),
         ("column.csv", b"1\n\n3\n", "empty"),

@@ -8,6 +8,15 @@ fn default_inputs_tell_kernels_apart() {
         ("f32", ["output[i] = input[i];", "output[i] = max(input[i], 0.0);"], ""),
         ("f32", ["output[i] = input[i];", "output[i] = min(input[i], 6.0);"], ""),
         ("u32", ["output[i] = countOneBits(input[i] & 255u);", "output[i] = countOneBits(input[i]);"], ""),
+        ("f32", ["output[i] = input[i];", "output[i] = max(input[i], -6.0);"], ""),
+        (
+            "u32",
+            [
+                "output[i] = u32(input[i] + input[i ^ 1u] + input[i ^ 2u] == 2u);",
+                "output[i] = 0u * input[i];",
+            ],
+            "",
+        ),
         ("i32", ["output[i] = abs(input[i]);", "output[i] = input[i];"], ""),
         ("f32", ["output[i] = 0.0 * input[i];", "output[i] = 1e-6 * input[i];"], " --epsilon 1e-5"),
     ] {
@@ -87,4 +96,34 @@ fn a_rewrite_that_leaves_work_undone_fails() {
     folder
         .fails("three.wgsl --threads 256 --len input=1K --len output=1K --same-as plain.wgsl", "were wrong");
     folder.fails("half.wgsl --threads 1K --same-as plain.wgsl", "512 elements were wrong");
+    folder.write("wide.wgsl", folder.read("plain.wgsl").replace("(64)", "(256)"));
+    folder.fails("plain.wgsl --threads 1K --grid 4 --same-as wide.wgsl", "768 elements were wrong");
+}
+
+#[test]
+fn neither_is_timed_on_workgroups_that_only_it_wastes() {
+    let body = "output[i] = 2.0 * input[i];";
+    let eight =
+        format!("for (var i = 8u * id.x; i < min(8u * id.x + 8u, arrayLength(&output)); i++) {{ {body} }}");
+    let folder = Folder::new().with("one.wgsl", map("f32", body)).with("eight.wgsl", map("f32", &eight));
+    for (timed, reference, expected) in
+        [("one", "eight", [64, 8]), ("eight", "one", [8, 64]), ("eight", "eight", [64, 64])]
+    {
+        let line = &folder.json(&format!("{timed}.wgsl --threads 4K --same-as {reference}.wgsl"))[0];
+        assert_eq!([&line["grid"][0], &line["reference_grids"][0][0]], expected);
+    }
+}
+
+#[test]
+fn inputs_that_are_too_short_or_were_not_given_are_named() {
+    let input =
+        "@group(0) @binding(1) var<storage> input: array<u32>; @group(0) @binding(2) var<storage> size: u32;";
+    let folder = Folder::new()
+        .with("pairs.wgsl", kernel(input, "data[id.x] = input[2u * id.x] + input[2u * id.x + 1u] + size;"));
+    let run = "pairs.wgsl --threads 256";
+    folder.fails(&format!("{run} --same-as pairs.wgsl"), "give --len for input");
+    let warnings = |run: &str| folder.bench(&format!("shader {run} -n 1")).2;
+    assert!(["past the end", "random numbers: size"].iter().all(|text| warnings(run).contains(text)));
+    assert_eq!(warnings(&format!("{run} --len input=512 --set size=1 --same-as pairs.wgsl")), "");
+    assert!(warnings("scale.wgsl --threads 64 --set len=64").contains("left at 0: params.offset.x"));
 }

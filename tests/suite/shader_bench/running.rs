@@ -126,6 +126,7 @@ fn each_mistake_has_its_own_error() {
         ("unset.wgsl --threads 1 --set n=-1", "N: -1 does not fit in u32"),
         ("unset.wgsl --threads 1 --set N=1 --set n=2", "N is given twice"),
         ("scale.wgsl --threads 1", "the uniform params in scale.wgsl has no value"),
+        ("unset.wgsl --threads 1 --set N=1 --fill data=0..1", "0..1 has only one"),
         ("directive.wgsl --threads 1", "Line 1 is for a preprocessor"),
         ("scale.wgsl --threads 1 --fill params=1,2,3,4", "gives params 4 numbers, and that buffer has 3"),
         ("scale.wgsl --threads 1 --fill params=1 --fill params=2", "fill(params) is given twice"),
@@ -237,11 +238,14 @@ fn textures_and_samplers_have_seeded_contents() {
         ["image", "flipped"].map(|binding| folder.saved("load.wgsl --threads 5x3", binding));
     let expected = image.chunks(5 * 4).flat_map(|row| row.chunks(4).rev()).flatten();
     assert!(
-        image.len() == 60 && expected.zip(&flipped).all(|(own, found)| (own - found).abs() < 0.003),
+        image.len() == 60 && expected.zip(&flipped).all(|(own, found)| (255.0 * own - found).abs() < 0.6),
         "{image:?} {flipped:?}"
     );
     assert!(image != folder.saved("load.wgsl --threads 5x3 --seed 1", "image") && image[0] != image[1]);
     assert_eq!(folder.json("sample.wgsl --threads 8x4 --same-as load.wgsl")[0]["wrong"], 0);
+    folder.json("load.wgsl --threads 5x3 --save image=image.npy");
+    assert_eq!(folder.saved("load.wgsl --threads 5x3 --seed 1 --fill image=@image.npy", "flipped"), flipped);
+    folder.fails("load.wgsl --threads 3x5 --fill image=@image.npy", "has 3 rows of 5");
     folder.fails("swapped.wgsl --threads 8x4 --same-as load.wgsl", "were wrong");
 }
 

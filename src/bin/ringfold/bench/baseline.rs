@@ -107,6 +107,9 @@ fn unlike(old: &Value, new: &Value) -> Option<String> {
         () if differs("timer") => {
             Some(format!("has times from {}, and this run from {}", old["timer"], new["timer"]))
         }
+        () if new["kernel"] == "shader" && differs("bytes") => {
+            Some(format!("moved {} bytes, and this run moves {}", old["bytes"], new["bytes"]))
+        }
         () if differs("restored") && old["restored"] == true => {
             Some("restored the shader's inputs, and this run does not".into())
         }

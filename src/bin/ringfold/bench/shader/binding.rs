@@ -95,7 +95,8 @@ impl Binding {
 
     /// Whether its integers stand for fractions.
     pub fn is_normalised(&self) -> bool {
-        matches!(self.kind, Kind::Texture(format, _) if format!("{format:?}").ends_with("8Unorm") || format!("{format:?}").ends_with("Snorm"))
+        let is_fraction = |name: String| name.ends_with("norm") && !name.contains("10");
+        matches!(self.kind, Kind::Texture(format, _) if is_fraction(format!("{format:?}")))
     }
 }
 
@@ -110,7 +111,7 @@ fn is_write_only(image: &TypeInner) -> bool {
 fn texture(class: ImageClass, used: GlobalUse) -> Option<Kind> {
     let sampled = |format| Some(Kind::Texture(format, TextureUsages::TEXTURE_BINDING));
     match class {
-        ImageClass::Sampled { kind: ScalarKind::Float, multi: false } => sampled(TextureFormat::Rgba8Unorm),
+        ImageClass::Sampled { kind: ScalarKind::Float, multi: false } => sampled(TextureFormat::Rgba16Float),
         ImageClass::Sampled { kind: ScalarKind::Sint, multi: false } => sampled(TextureFormat::Rgba32Sint),
         ImageClass::Sampled { multi: false, .. } => sampled(TextureFormat::Rgba32Uint),
         ImageClass::Storage { format, .. } => {

@@ -14,8 +14,9 @@ use super::{
     steering::Input,
 };
 
-/// More of them are positive, so that a sum does not cancel.
+/// Most of each have one sign, so that a sum does not cancel.
 pub const WIDE_FLOATS: Range<f64> = -4.0..12.0;
+pub const LOW_FLOATS: Range<f64> = -12.0..4.0;
 
 /// What `--fill` says.
 #[derive(Clone)]
@@ -24,6 +25,8 @@ pub enum Fill {
     Random(Option<Range<f64>>),
     /// As the default, but arrays get `WIDE_FLOATS` and any integers, unless they are among these inputs.
     Wide(BTreeSet<Input>),
+    /// Likewise, with `LOW_FLOATS`, and integers that are 0 or 1.
+    Low(BTreeSet<Input>),
     Index,
     /// These, again and again.
     Repeat(Vec<Number>),
@@ -58,7 +61,7 @@ impl Fill {
         let ((start, stride), layout) = (binding.layout.runtime_array()?, &binding.layout);
         match self {
             _ if binding.kind != Kind::Storage => None,
-            Self::File(Data::Numbers(numbers)) => {
+            Self::File(Data::Numbers(numbers, _)) => {
                 Some(numbers.len().saturating_sub(layout.count(0)) / (layout.count(1) - layout.count(0)))
             }
             Self::File(Data::Bytes(bytes)) => Some(bytes.len().saturating_sub(start) / stride),
@@ -120,8 +123,17 @@ impl Extent {
                 bytes[..given.len()].copy_from_slice(given);
                 return Ok(bytes);
             }
-            Fill::File(Data::Numbers(given)) if given.len() != count => {
+            Fill::File(Data::Numbers(given, _)) if given.len() != count => {
                 bail!("the file for {name} has {} numbers, and that buffer has {count}", given.len())
+            }
+            Fill::File(Data::Numbers(_, Some([height, width])))
+                if matches!(self.binding.kind, Kind::Texture(..))
+                    && self.shape.0[..2] != [*width, *height] =>
+            {
+                bail!(
+                    "the file for {name} has {height} rows of {width}, and that texture is {}, with its width first",
+                    self.shape
+                )
             }
             Fill::Repeat(given) if given.len() > count => {
                 bail!("--fill gives {name} {} numbers, and that buffer has {count}", given.len())
@@ -132,11 +144,16 @@ impl Extent {
         self.visit(&mut |path, offset, scalar| {
             let (bits, is_float) = (mix(stream.wrapping_add(index as u64)), scalar.kind == ScalarKind::Float);
             let number = match fill {
-                Fill::Repeat(numbers) | Fill::File(Data::Numbers(numbers)) => numbers[index % numbers.len()],
+                Fill::Repeat(numbers) | Fill::File(Data::Numbers(numbers, _)) => numbers[index % numbers.len()],
+                Fill::Random(Some(Range { start, end })) if !is_float && end - start <= 1.0 => {
+                    bail!("{path} is an integer, and {start}..{end} has only one, since a range leaves out its end")
+                }
                 Fill::Random(range) => random(bits, range.clone(), scalar),
-                Fill::Wide(steering) if steering.contains(&(*slot, is_float)) || !path.is_in_array() => {
+                Fill::Low(_) if !is_float && path.is_in_array() => Number::Integer((bits & 1).into()),
+                Fill::Wide(steering) | Fill::Low(steering) if steering.contains(&(*slot, is_float)) || !path.is_in_array() => {
                     random(bits, None, scalar)
                 }
+                Fill::Low(_) => random(bits, Some(LOW_FLOATS), scalar),
                 Fill::Wide(_) if is_float => random(bits, Some(WIDE_FLOATS), scalar),
                 Fill::Wide(_) => Number::read(scalar, &bits.to_le_bytes()),
                 Fill::Index | Fill::File(Data::Bytes(_)) => Number::Integer(index as i128),

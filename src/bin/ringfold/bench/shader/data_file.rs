@@ -1,6 +1,6 @@
 //! Files that hold a buffer's contents.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use naga::{Scalar, ScalarKind};
 use npyz::{DType, Endianness, NpyFile, Order, TypeChar, WriterBuilder};
@@ -35,8 +35,8 @@ const KINDS: &str = "ringfold has .npy, .csv, .tsv, .txt, .json, and bare bytes 
 
 #[derive(Clone)]
 pub enum Data {
-    /// All the numbers, with no padding.
-    Numbers(Vec<Number>),
+    /// All the numbers, with no padding. An array of three axes also has the first two.
+    Numbers(Vec<Number>, Option<[usize; 2]>),
     /// The buffer itself.
     Bytes(Vec<u8>),
 }
@@ -68,7 +68,13 @@ pub fn read(path: &Path) -> Result<Data> {
         }
         _ => return Ok(Data::Bytes(bytes)),
     };
-    numbers.map(Data::Numbers).map_err(|problem| Error::other(format!("{}{problem}", path.display())))
+    let sides = NpyFile::new(&bytes[..]).ok().and_then(|file| match *file.shape() {
+        [height, width, _] => Some([height as usize, width as usize]),
+        _ => None,
+    });
+    numbers
+        .map(|numbers| Data::Numbers(numbers, sides))
+        .map_err(|problem| Error::other(format!("{}{problem}", path.display())))
 }
 
 /// Errors go on from the file's name. A list that `is_loose` may have brackets, blank lines, and a comma at a line's end.
@@ -78,9 +84,17 @@ fn from_table(text: &str, is_loose: bool) -> Result<Vec<Number>, String> {
     if let Some(line) = text.trim_end().lines().position(|line| !is_loose && line.trim().is_empty()) {
         return Err(format!(":{}: a cell is empty", line + 1));
     }
+    if !is_loose {
+        check_rows(&text)?;
+    }
     let delimiter = [b';', b'\t', b','].into_iter().find(|&own| text.contains(char::from(own)));
     let mut reader = csv::ReaderBuilder::new();
-    reader.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(delimiter.unwrap_or(b','));
+    reader
+        .has_headers(false)
+        .comment(Some(b'#'))
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .delimiter(delimiter.unwrap_or(b','));
     let mut numbers = Vec::new();
     for record in reader.from_reader(text.trim_end_matches(['\n', ' ']).as_bytes()).records() {
         let record = record.map_err(|error| format!(": {error}"))?;
@@ -105,6 +119,24 @@ fn from_table(text: &str, is_loose: bool) -> Result<Vec<Number>, String> {
         }
     }
     Ok(numbers)
+}
+
+/// Refuses a table whose cells are all numbers, and not the ones that were meant.
+fn check_rows(text: &str) -> Result<(), String> {
+    let cells = |line| str::split(line, [',', '\t']);
+    if let [first, second] = Vec::from_iter(text.lines().take(2))[..]
+        && cells(first).enumerate().all(|(index, cell)| cell == index.to_string())
+        && cells(second).all(|cell| cell.contains('.'))
+    {
+        return Err(format!(
+            ":1: {first:?} may be pandas's heading; save with header=False, or write 0 as 0.0"
+        ));
+    }
+    let commas = BTreeSet::from_iter(text.trim_end().lines().map(|line| line.matches(',').count()));
+    if commas == [0, 1].into() && !text.contains(['.', ' ']) {
+        return Err(" has a comma in only some lines, which may be a decimal point; write it as a dot".into());
+    }
+    Ok(())
 }
 
 fn from_json(text: &str) -> Result<Vec<Number>, String> {

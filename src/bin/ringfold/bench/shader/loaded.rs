@@ -7,7 +7,7 @@ use std::{
 
 use ringfold::{Error, Gpu, Result, internals, wgpu};
 
-use super::{deadline, loop_limit, plan::Plan, reflection::Entry, resource::Resource};
+use super::{deadline, inputs::Shape, loop_limit, plan::Plan, reflection::Entry, resource::Resource};
 
 /// How plans are put on the device.
 pub struct Loader<'a> {
@@ -59,7 +59,7 @@ impl Loader<'_> {
         self.load(plan)
     }
 
-    fn load(&self, plan: Plan) -> Result<Loaded> {
+    pub fn load(&self, plan: Plan) -> Result<Loaded> {
         let (gpu, name, timeout) = (self.gpu, plan.shader.source.name.clone(), self.timeout);
         let refused = |error: Error| Error::other(format!("{name} cannot run on this device: {error}"));
         let started = Instant::now();
@@ -185,6 +185,12 @@ impl Loaded {
             }
             pass.dispatch_workgroups(grid[0], grid[1], grid[2]);
         }
+    }
+
+    /// Changes that of the first entry point.
+    pub fn set_grid(&mut self, grid: Shape) {
+        self.plan.dispatches[0].grid = grid;
+        self.passes[0].grid = grid.0.map(|side| side as u32);
     }
 
     /// Gives every binding its first contents, or those of another plan with the same sizes, and waits.

@@ -15,6 +15,7 @@ mod measure;
 mod number;
 mod outputs;
 mod plan;
+mod probes;
 mod reference;
 mod reflection;
 mod resource;
@@ -34,11 +35,12 @@ use self::{
     contents::Fill,
     dispatches::Dispatch,
     inputs::{Combination, Inputs},
-    loaded::Loader,
+    loaded::{Loaded, Loader},
     measure::Subject,
-    outputs::{Outputs, has_changed_nothing, unset_hint},
+    outputs::{Outputs, has_changed_nothing},
     plan::{Plan, Planner, Program},
     reference::Reference,
+    reflection::list,
     source::Source,
 };
 use super::{
@@ -169,22 +171,25 @@ impl Options {
             let mut timed = loader.run_once(plan)?;
             let mut wrong = self.outputs.check(&timed)?;
             let name = timed.plan.shader.source.name.clone();
-            if self.reference.same_as.is_none() && has_changed_nothing(&timed)? {
-                eprintln!(
-                    "ringfold: warning: {name} changes nothing on these inputs{}",
-                    unset_hint(&timed.plan.unset)
-                );
+            if first.is_none() {
+                first_run_warnings(&loader, &mut timed)?;
             }
-            let other =
+            let mut other =
                 reference.as_ref().map(|own| own.compare(&program, combination, &mut timed)).transpose()?;
             if let Some((_, Some(more))) = other {
                 *wrong.get_or_insert(0) += more;
+            }
+            let dispatches = timed.plan.dispatches.clone();
+            if let Some((other, _)) = &mut other {
+                let is_given =
+                    combination.grid.is_some() || program.passes.iter().any(|pass| pass.grid.is_some());
+                probes::drop_idle_workgroups([&mut timed, other], [is_given, self.reference.has_grid()])?;
             }
             if first.is_none() {
                 let entries = timed.plan.shader.entry_names();
                 report.note(format!("{entries} in {name}"))?;
                 sampler.print_heading(&report, "", &measure::columns(other.is_some()))?;
-                first = Some((entries, timed.plan.dispatches.clone()));
+                first = Some((entries, dispatches));
             }
             let subject = Subject {
                 timed: &timed,
@@ -211,6 +216,23 @@ impl Options {
         }
         report.finish()
     }
+}
+
+/// Says what may keep a shader, which has run once, from doing the work that it is meant for.
+fn first_run_warnings(loader: &Loader<'_>, timed: &mut Loaded) -> Result<()> {
+    let plan = &timed.plan;
+    let unset = Vec::from_iter(plan.unset.iter().filter(|path| !path.to_lowercase().contains("pad")));
+    let random = plan.random_parameters();
+    let mut warnings = Vec::new();
+    warnings.extend((!unset.is_empty()).then(|| format!("these were left at 0: {}", list(unset))));
+    warnings.extend((!random.is_empty()).then(|| format!("these hold random numbers: {}", list(random))));
+    warnings.extend(
+        has_changed_nothing(timed)?
+            .then(|| format!("{} changes nothing on these inputs", plan.shader.source.name)),
+    );
+    warnings.extend(probes::reads_past_an_end(loader, timed)?);
+    warnings.iter().for_each(|warning| eprintln!("ringfold: warning: {warning}"));
+    Ok(())
 }
 
 /// On a fixed grid, another workgroup means other threads. That is the same work only for a shader that shares its arrays among however many there are.

@@ -38,6 +38,11 @@ impl Plan {
         self.buffers.iter().position(|(extent, _)| extent.binding.slot == slot)
     }
 
+    /// Whether `--len` or a file has sized it.
+    pub fn has_len(&self, binding: &Binding) -> bool {
+        self.label.0.contains_key(&format!("len({})", binding.name))
+    }
+
     /// Whether a run's work may depend on the run before it.
     pub fn is_in_place(&self) -> bool {
         self.shader.bindings.iter().any(|binding| binding.is_read && binding.is_written)
@@ -51,6 +56,17 @@ impl Plan {
             extent.bytes() * (usize::from(extent.binding.is_read) + usize::from(extent.binding.is_written))
         })
         .sum()
+    }
+
+    /// The storage bindings that look like parameters, and have not been given a value.
+    pub fn random_parameters(&self) -> Vec<&str> {
+        let is_given = |own: &Binding| {
+            let is_own = |path: &String| path.split(['.', '[']).next() == Some(&own.name);
+            self.fills.iter().any(|fill| fill.0 == own.slot) || self.label.0.keys().any(is_own)
+        };
+        let is_small = |own: &Binding| own.layout.runtime_array().is_none() && own.least_bytes <= 64;
+        let inputs = self.shader.bindings.iter().filter(|own| own.kind == Kind::Storage && !own.is_written);
+        inputs.filter(|own| is_small(own) && !is_given(own)).map(|own| &*own.name).collect()
     }
 
     /// The same run of a copy of the shader that has more bindings, which start at 0.
@@ -188,7 +204,8 @@ impl<'a> Planner<'a> {
             };
             let of_file =
                 self.fill(plan, binding).and_then(|fill| fill.elements(binding)).filter(|_| given.is_none());
-            if let Some(elements) = of_file {
+            let is_sized = other.zip(beside).is_some_and(|(own, other)| other.has_len(&own.binding));
+            if let Some(elements) = of_file.or(given.filter(|_| is_sized).map(Shape::len)) {
                 plan.label.add_value(&format!("len({})", binding.name), elements.into())?;
             }
             extents.push(Extent {

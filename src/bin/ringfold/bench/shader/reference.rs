@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -10,12 +11,13 @@ use ringfold::Result;
 
 use super::{
     binding::{Kind, Slot},
-    contents::{Fill, WIDE_FLOATS},
+    contents::{Fill, LOW_FLOATS, WIDE_FLOATS},
     difference::{Changes, Difference, Tolerance},
     inputs::{Combination, Pass, Setting, Shape, parse_grid, parse_pass, parse_setting, parse_shape},
     loaded::{Loaded, Loader},
     outputs::unset_hint,
     plan::{Plan, Planner, Program},
+    probes,
     reflection::Shader,
     source::Source,
     steering,
@@ -44,10 +46,13 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub fn has_grid(&self) -> bool {
+        self.reference_threads.or(self.reference_grid).is_some()
+    }
+
     /// `baseline` is a shader that `--baseline` names.
     pub fn path<'a>(&'a self, baseline: Option<&'a Path>) -> Result<Option<&'a Path>> {
-        let has_others = self.reference_threads.or(self.reference_grid).is_some()
-            || self.reference_entry.len() + self.reference_set.len() > 0;
+        let has_others = self.has_grid() || self.reference_entry.len() + self.reference_set.len() > 0;
         match (self.same_as.as_deref(), baseline) {
             (Some(one), Some(other)) if !crate::bench::files::is_same(one, other) => {
                 bail!("--same-as and --baseline name two shaders, and there is one reference")
@@ -95,13 +100,18 @@ impl Reference<'_> {
         if self.flags.same_as.is_none() {
             return Ok((loaded, None));
         }
-        let mut inputs = String::new();
-        if difference.wrong == 0 {
-            let steering =
-                [&timed.plan, &loaded.plan].into_iter().flat_map(|plan| steering::inputs(&plan.shader));
-            let wide = Fill::Wide(steering.collect());
-            let timed_plan = self.planner.plan(program, combination, &wide, None)?;
-            let own_plan = self.planner.plan(&self.program, &own, &wide, Some(&timed_plan))?;
+        let steering =
+            [&timed.plan, &loaded.plan].into_iter().flat_map(|plan| steering::inputs(&plan.shader));
+        let (steering, mut inputs) = (BTreeSet::from_iter(steering), String::new());
+        for (fill, Range { start, end }, integers) in [
+            (Fill::Wide(steering.clone()), WIDE_FLOATS, "of any size"),
+            (Fill::Low(steering), LOW_FLOATS, "that are 0 or 1"),
+        ] {
+            if difference.wrong > 0 {
+                break;
+            }
+            let timed_plan = self.planner.plan(program, combination, &fill, None)?;
+            let own_plan = self.planner.plan(&self.program, &own, &fill, Some(&timed_plan))?;
             for (each, plan) in [(&mut *timed, &timed_plan), (&mut loaded, &own_plan)] {
                 each.write(Some(plan))?;
                 each.run()?;
@@ -113,9 +123,13 @@ impl Reference<'_> {
             timed.write(None)?;
             loaded.write(None)?;
             inputs = format!(
-                "; that is with floats from {} to {} and integers of any size, so if it is not meant for those, give --fill a range",
-                WIDE_FLOATS.start, WIDE_FLOATS.end
+                "; that is with floats from {start} to {end} and integers {integers}, so if it is not meant for those, give --fill a range"
             );
+        }
+        if difference.wrong == 0
+            && let Some(problem) = probes::reads_past_an_end(self.loader, &mut loaded)?
+        {
+            bail!("{problem}, or the comparison may miss a part of its work");
         }
         match difference.first {
             Some(first) => eprintln!("ringfold: {first}, as in {}{inputs}", self.program.source.name),
@@ -178,7 +192,7 @@ impl Reference<'_> {
     /// Threads and grids to try, the likeliest first. `own` is the reference's plan on any grid.
     fn sizes(&self, combination: &Combination, timed: &Plan, own: &Plan) -> Vec<(Shape, Option<Shape>)> {
         let threads = timed.threads;
-        if self.flags.reference_threads.or(self.flags.reference_grid).is_some() {
+        if self.flags.has_grid() {
             return vec![(self.flags.reference_threads.unwrap_or(threads), self.flags.reference_grid)];
         }
         // The elements of each array that both have: the reference's, and the timed shader's.
@@ -194,10 +208,17 @@ impl Reference<'_> {
         let mut sizes = Vec::new();
         for ratio in lens.iter().copied().filter(|(own, other)| own != other).chain([(1, 1)]) {
             let dispatched = scaled(timed.dispatches[0].threads(), ratio);
-            let grid = combination.grid.map(|_| dispatched.zip(own.dispatches[0].workgroup, usize::div_ceil));
+            // On fewer threads, the reference could leave undone just what the timed shader does.
+            let covers = timed.dispatches[0].threads().len() >= threads.len();
+            let grid = combination
+                .grid
+                .filter(|_| covers)
+                .map(|_| dispatched.zip(own.dispatches[0].workgroup, usize::div_ceil));
             sizes.push((scaled(threads, ratio), grid));
         }
         sizes.push((threads, Some(timed.dispatches[0].grid)));
+        let [x, y, z] = threads.0;
+        sizes.extend((y > 1).then_some((Shape([y, x, z]), None)));
         sizes.extend(
             BTreeSet::from_iter(lens.iter().map(|own| own.0).chain([threads.len()]))
                 .into_iter()
@@ -261,10 +282,12 @@ impl Reference<'_> {
 
     fn check_shows_something(&self, seen: &Seen, plan: &Plan) -> Result<()> {
         let all = || seen.values().map(|(_, changes)| changes);
+        let has_inputs = !plan.unset.is_empty()
+            || plan.shader.bindings.iter().any(|own| own.is_read && !own.is_parameters());
         let problem = match seen.values().find(|(_, changes)| changes.all > 0 && changes.finite == 0) {
             Some((name, _)) => format!("writes only NaN or infinity to {name}"),
             None if all().all(|changes| changes.all == 0) => "changes nothing that is compared".into(),
-            None if !plan.unset.is_empty() && all().all(|changes| changes.all == changes.zeros) => {
+            None if has_inputs && all().all(|changes| changes.all == changes.zeros) => {
                 "writes only zeros".into()
             }
             None => return Ok(()),
