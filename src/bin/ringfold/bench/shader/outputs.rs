@@ -11,7 +11,6 @@ use super::{
     difference::{Changes, Difference, Tolerance},
     inputs::named_text,
     loaded::Loaded,
-    reflection::list,
 };
 
 #[derive(Args)]
@@ -73,11 +72,6 @@ impl Outputs {
         }
         Ok(wrong)
     }
-}
-
-/// What may have kept a shader from doing its work.
-pub fn unset_hint(unset: &[String]) -> String {
-    if unset.is_empty() { String::new() } else { format!("; these were left at 0: {}", list(unset)) }
 }
 
 /// Whether a shader that has run once has left all its bindings as they were.

@@ -40,7 +40,7 @@ impl Plan {
 
     /// Whether `--len` or a file has sized it.
     pub fn has_len(&self, binding: &Binding) -> bool {
-        self.label.0.contains_key(&format!("len({})", binding.name))
+        self.label.0.contains_key(&len_label(binding))
     }
 
     /// Whether a run's work may depend on the run before it.
@@ -189,7 +189,7 @@ impl<'a> Planner<'a> {
             if binding.layout.runtime_array().is_none() {
                 bail!("--len names {}, whose size is fixed by its type", binding.name);
             }
-            plan.label.add_value(&format!("len({})", binding.name), size.json())?;
+            plan.label.add_value(&len_label(binding), size.json())?;
             sizes.push((binding.slot, *size));
         }
         let mut extents = Vec::new();
@@ -206,7 +206,7 @@ impl<'a> Planner<'a> {
                 self.fill(plan, binding).and_then(|fill| fill.elements(binding)).filter(|_| given.is_none());
             let is_sized = other.zip(beside).is_some_and(|(own, other)| other.has_len(&own.binding));
             if let Some(elements) = of_file.or(given.filter(|_| is_sized).map(Shape::len)) {
-                plan.label.add_value(&format!("len({})", binding.name), elements.into())?;
+                plan.label.add_value(&len_label(binding), elements.into())?;
             }
             extents.push(Extent {
                 binding: binding.clone(),
@@ -279,6 +279,10 @@ impl<'a> Planner<'a> {
         plan.unset = unset.into_iter().map(|field| field.path.clone()).collect();
         Ok(())
     }
+}
+
+fn len_label(binding: &Binding) -> String {
+    format!("len({})", binding.name)
 }
 
 /// Takes the settings that name a `const` out of `settings`.

@@ -15,10 +15,9 @@ use super::{
     difference::{Changes, Difference, Tolerance},
     inputs::{Combination, Pass, Setting, Shape, parse_grid, parse_pass, parse_setting, parse_shape},
     loaded::{Loaded, Loader},
-    outputs::unset_hint,
     plan::{Plan, Planner, Program},
     probes,
-    reflection::Shader,
+    reflection::{Shader, list},
     source::Source,
     steering,
 };
@@ -298,4 +297,9 @@ impl Reference<'_> {
             unset_hint(&plan.unset)
         )
     }
+}
+
+/// What may have kept a shader from doing its work.
+fn unset_hint(unset: &[String]) -> String {
+    if unset.is_empty() { String::new() } else { format!("; these were left at 0: {}", list(unset)) }
 }
