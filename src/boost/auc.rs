@@ -3,10 +3,10 @@
 //! Ranks trade their rows so that each holds a stretch of the curve. Every step of it has the same area wherever the
 //! stretches end, and those areas are summed with no rounding.
 
+use super::select::key;
 use crate::{
     Communicator, Poller, Result,
     grow::{ExactSum, Peers},
-    tree::cuts::bound_key,
 };
 
 /// Each rank offers this many of its keys, for choosing the stretches.
@@ -66,7 +66,7 @@ impl Curve {
             let step = |(row, (&label, &weight)): (usize, (&f32, &u64))| {
                 let share = if classes == 1 { label } else { f32::from(label == class as f32) };
                 let positive = ((weight as f64 * f64::from(share)) as u64).min(weight);
-                [(!bound_key(predictions[row * classes + class])).into(), positive, weight - positive]
+                [(!key(predictions[row * classes + class])).into(), positive, weight - positive]
             };
             let (area, positives) =
                 self.of_steps(peers, labels.iter().zip(weights).enumerate().map(step).collect())?;

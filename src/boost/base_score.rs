@@ -3,12 +3,11 @@
 use super::{
     Objective, Params,
     link::{EPSILON, logistic},
-    select::Grouped,
+    select::{Grouped, key},
 };
 use crate::{
     Poller, Result,
     grow::{ExactSum, Peers},
-    tree::cuts::bound_key,
 };
 
 struct Labelled<'a, M> {
@@ -80,7 +79,7 @@ impl<M: Poller> Labelled<'_, M> {
     }
 
     fn quantiles(&self, alphas: &[f32]) -> Result<Vec<f32>> {
-        let keys: Vec<_> = self.labels.iter().copied().map(bound_key).collect();
+        let keys: Vec<_> = self.labels.iter().copied().map(key).collect();
         let weights = self.weights.map(|weights| self.peers.whole_weights(weights)).transpose()?;
         let labels = Grouped { keys: &keys, group_of: None, groups: 1, weights: weights.as_deref() };
         alphas.iter().map(|&alpha| Ok(labels.quantiles(self.peers, alpha)?[0].unwrap_or(0.0))).collect()

@@ -5,12 +5,12 @@ use super::{
     custom::{CustomObjective, HostObjective},
     resident::Resident,
     rows::transposed,
-    select::Grouped,
+    select::{Grouped, key},
 };
 use crate::{
     DeviceBuffer, Error, Gpu, Result,
     grow::{self, Grower, Labels, Peers, Ranks},
-    tree::{Forest, Predictor, Tree, cuts::bound_key},
+    tree::{Forest, Predictor, Tree},
 };
 
 /// A recorded tree takes the steps of every level, whether or not it reaches them.
@@ -189,7 +189,7 @@ impl<'a, R: Ranks> Booster<'a, R> {
             self.grower.grow_leaves(self.pairs.view(training.range(output))?, None, &mut *leaves)?;
         let leaves = self.peers.agree(leaves.to_vec())?;
         let rows = training.data.labels.iter().zip(margins.chunks(self.params.outputs()));
-        let keys: Vec<_> = rows.map(|(label, margins)| bound_key(label - margins[output])).collect();
+        let keys: Vec<_> = rows.map(|(label, margins)| key(label - margins[output])).collect();
         let residuals = Grouped {
             keys: &keys,
             group_of: Some(&leaves),

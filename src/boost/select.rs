@@ -3,10 +3,20 @@
 //! Each pass settles some bits of every group's answer, from the job's weight in each part of the keys that are left.
 //! Those are whole numbers, so the answers do not depend on how the values are sharded.
 
-use crate::{Poller, ReduceOp, Result, grow::Peers, tree::cuts::from_key};
+use crate::{Poller, ReduceOp, Result, grow::Peers};
 
 /// With more groups than this, a pass settles 4 bits and not 8, so that its table stays small.
 const FEW_GROUPS: usize = 2048;
+
+/// A number that orders as the value does.
+pub(super) fn key(value: f32) -> u32 {
+    let bits = (value + 0.0).to_bits();
+    if value < 0.0 { !bits } else { bits | 1 << 31 }
+}
+
+fn value(key: u32) -> f32 {
+    f32::from_bits(if key >> 31 == 1 { key << 1 >> 1 } else { !key })
+}
 
 /// One rank's values.
 pub(super) struct Grouped<'a> {
@@ -67,6 +77,6 @@ impl Grouped<'_> {
                 *prefix = *prefix << bits | part as u32;
             }
         }
-        Ok(totals.into_iter().zip(prefixes.into_iter().map(from_key)).collect())
+        Ok(totals.into_iter().zip(prefixes.into_iter().map(value)).collect())
     }
 }
