@@ -273,3 +273,9 @@ def test_booleans_with_gaps_are_numbers():
     y = np.arange(90) % 3
     objects, numbers = pd.Series([True, False, None] * 30), pd.Series([1, 0, np.nan] * 30)
     assert contents(fitted(objects.to_frame("b"), y)) == contents(fitted(numbers.to_frame("b"), y))
+
+
+def test_a_column_with_too_many_categories_is_named():
+    y = np.arange(65_537)
+    with pytest.raises(ValueError, match=r'feature 1 \("id"\) .* limit of 65536 categories'):
+        fitted(pd.DataFrame({"day": y % 7, "id": y.astype(str)}), y)

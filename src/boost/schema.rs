@@ -6,7 +6,7 @@ use std::{
     hash::Hash,
 };
 
-use crate::{ElementType, Result, error::check_len, tree::Cuts};
+use crate::{ElementType, Error, Result, error::check_len, tree::Cuts};
 
 /// The integer types, in the order of their numbers in a model file.
 pub(super) const INTEGERS: [ElementType; 8] = {
@@ -103,6 +103,16 @@ impl Schema {
             }
         }
         Ok(())
+    }
+
+    /// Adds a feature's name to an error about its cuts, which know only its index.
+    pub(super) fn with_name(&self, error: Error) -> Error {
+        match error {
+            Error::BadCuts { feature, problem } if feature < self.names.len() => {
+                Error::BadCuts { feature, problem: format!("({:?}) {problem}", self.names[feature]) }
+            }
+            other => other,
+        }
     }
 
     /// This with all that `later` adds to it, which is the schema of `whose` rows. They may have more categories.

@@ -369,7 +369,8 @@ impl<'a> Trainer<'a> {
         let Dataset { rows, weights, .. } = *self.data;
         let cuts = match &self.cuts {
             Some(cuts) => cuts.clone(),
-            None => Cuts::from_batches(ranks, &rows, weights, self.params.max_bin as usize, &categorical)?,
+            None => Cuts::from_batches(ranks, &rows, weights, self.params.max_bin as usize, &categorical)
+                .map_err(|error| model.schema().with_name(error))?,
         };
         let place = || {
             model.schema().check_cuts(&cuts)?;
