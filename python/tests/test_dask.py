@@ -1,5 +1,6 @@
 """On a cluster of real processes, which are all on loopback."""
 
+import copy
 import logging
 import os
 import pickle
@@ -138,6 +139,29 @@ def test_predictions_of_arrays_are_lazy(client, numbers):
     np.testing.assert_equal(da.compute(classes, chances), expected)
     with pytest.raises(ValueError, match="X has 4 features"):
         ringfold.dask.predict(model, lazy[:, :4])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("X_is_frame", [False, True])
+@pytest.mark.parametrize("base_is_frame", [False, True])
+def test_predictions_start_from_base_margins(client, numbers, classes, X_is_frame, base_is_frame):
+    X, y = numbers[0], np.digitize(numbers[1], [0, 30][: classes - 1])
+    base = np.random.default_rng(0).normal(size=(len(X), 3) if classes == 3 else len(X))
+    model = RingfoldClassifier(n_estimators=2).fit(X, y, base_margin=base)
+
+    def lazy(values, is_frame):
+        if not is_frame:
+            return da.from_array(values, {0: tuple(map(len, cut(values)))})
+        table = pd.DataFrame if values.ndim == 2 else pd.Series
+        return dd.from_map(copy.copy, cut(table(values)))
+
+    rows, margins = lazy(X, X_is_frame), lazy(base, base_is_frame)
+    for method in "predict", "predict_proba":
+        found = getattr(ringfold.dask, method)(model, rows, base_margin=margins).compute()
+        np.testing.assert_equal(np.asarray(found), getattr(model, method)(X, base_margin=base))
+        assert not X_is_frame or found.index.tolist() == list(range(len(X)))
+    with pytest.raises(ValueError, match="X has .*, and base_margin has 1$"):
+        ringfold.dask.predict(model, rows, base_margin=da.zeros(1))
 
 
 def test_rows_stay_where_they_are_and_workers_take_different_cards(client):

@@ -27,24 +27,26 @@ def whole_rows(collection: Any, name: str) -> Any:
     )
 
 
+def beside(X: Any, collection: Any, name: str) -> Any:
+    """The collection, with a partition for each of `X`."""
+    own = whole_rows(collection, name)
+    are_arrays = isinstance(X, da.Array) and isinstance(own, da.Array)
+    if are_arrays and not np.isnan(X.shape[0] + own.shape[0]):
+        if len(own) != len(X):
+            raise ValueError(f"X has {len(X)} rows, and {name} has {len(own)}")
+        own = own.rechunk({0: X.chunks[0]})
+    if own.npartitions != X.npartitions:
+        raise ValueError(f"X has {X.npartitions} partitions, and {name} has {own.npartitions}")
+    return own
+
+
 def _aligned(collections: Sequence[Any], whose: str) -> list[Any]:
     """X, y, weights and base margins, in partitions that go together."""
     X = whole_rows(collections[0], f"{whose}X")
-    aligned = [X]
-    for name, own in zip(NAMES[1:], collections[1:], strict=True):
-        if own is None and name != "y":
-            aligned.append(None)
-            continue
-        own = whole_rows(own, whose + name)
-        are_arrays = isinstance(X, da.Array) and isinstance(own, da.Array)
-        if are_arrays and not np.isnan(X.shape[0] + own.shape[0]):
-            if len(own) != len(X):
-                raise ValueError(f"X has {len(X)} rows, and {name} has {len(own)}")
-            own = own.rechunk({0: X.chunks[0]})
-        if own.npartitions != X.npartitions:
-            raise ValueError(f"X has {X.npartitions} partitions, and {name} has {own.npartitions}")
-        aligned.append(own)
-    return aligned
+    return [X] + [
+        None if own is None and name != "y" else beside(X, own, whose + name)
+        for name, own in zip(NAMES[1:], collections[1:], strict=True)
+    ]
 
 
 def place(client: Client, sets: Sequence[Sequence[Any]]) -> dict[str, list[list[Partition]]]:
