@@ -324,9 +324,11 @@ fn a_dx12_rank_and_a_vulkan_rank_end_with_the_same_bits() {
     wine.envs([("RINGFOLD_RANK", "1"), ("RINGFOLD_WORLD_SIZE", "2"), ("RINGFOLD_ADDR", &address)]);
     // Under Wine, the user's own token is in another place.
     let token = ("RINGFOLD_TOKEN", "sesame");
+    // FXC takes minutes over the kernels of `bits`.
+    let scenario = sweep(["trees"], ["bits"]).pop().unwrap();
     let mut ranks = [
-        Process::rank("bits", &address, 0, 2, &[("RINGFOLD_TIMEOUT", "300"), token]),
-        Process::spawn(wine.envs([token]), "bits"),
+        Process::rank(scenario, &address, 0, 2, &[("RINGFOLD_TIMEOUT", "300"), token]),
+        Process::spawn(wine.envs([token]), scenario),
     ];
     let adapters = expect_the_same_bits(&mut ranks);
     assert!(adapters[0].ends_with("(vulkan)") && adapters[1].ends_with("(dx12)"), "{adapters:?}");

@@ -122,8 +122,12 @@ fn bits(comm: &Communicator) -> Result<String> {
         tables::train(comm, gpu(), &tables::read(name), tables::Way::Sampled)?.bits.hash(&mut hasher);
     }
     crate::training::every_objective(comm, gpu())?.hash(&mut hasher);
+    Ok(on_this_adapter(&hasher))
+}
+
+fn on_this_adapter(hasher: &DefaultHasher) -> String {
     let adapter = gpu().device().adapter_info();
-    Ok(format!("{:x} on {} ({})", hasher.finish(), adapter.name, adapter.backend))
+    format!("{:x} on {} ({})", hasher.finish(), adapter.name, adapter.backend)
 }
 
 /// A hash of a trained forest and its margins.
@@ -132,7 +136,7 @@ fn trees(comm: &Communicator) -> Result<String> {
     tables::train(comm, gpu(), &tables::read("flights-categories"), tables::Way::Sampled)?
         .bits
         .hash(&mut hasher);
-    Ok(format!("trees {:x}", hasher.finish()))
+    Ok(format!("trees {}", on_this_adapter(&hasher)))
 }
 
 /// Rank 1 has a limit on its address space, and fills it before a gather that needs room.
