@@ -205,13 +205,13 @@ fn a_tree_may_be_far_deeper_than_30() -> Result<()> {
     let matrix = BinMatrix::upload_csr(gpu, &row_ptrs, &cut_ptrs, &cut_ptrs[..rows])?;
     let pairs: Vec<_> =
         (0..rows).map(|row| [if row % 2 == 0 { 1.0 } else { -1.0 } * row as f32, 1.0]).collect();
+    let plain = GrowOptions::default().split(SplitOptions::default().l2(0.0)).learning_rate(1.0);
+    let (deep, deepest) = (plain.clone().max_depth(40), plain.max_depth(0));
     // A step's grids are sized for a whole batch of nodes, which a small budget keeps short.
-    for (limit, depth, budget) in [(40, 40, 64 << 20), (0, 1024, 1 << 20)] {
-        let options =
-            GrowOptions::default().split(SplitOptions::default().l2(0.0)).learning_rate(1.0).max_depth(limit);
+    let usual = [(deep, 40), (deepest.clone().histogram_bytes(1 << 20), 1024)];
+    for (options, depth) in sweep(usual, [(deepest, 1024)]) {
         let mut margins = gpu.zeros(rows)?;
-        let tree = Grower::new(&Alone, &matrix, options.histogram_bytes(budget))?
-            .grow(&gpu.upload(&pairs)?, &mut margins)?;
+        let tree = Grower::new(&Alone, &matrix, options)?.grow(&gpu.upload(&pairs)?, &mut margins)?;
         let fitted =
             margins.to_vec()?.iter().zip(&pairs).filter(|(margin, pair)| **margin == -pair[0]).count();
         assert_eq!((tree.nodes.len(), fitted), (2 * depth + 1, depth));
