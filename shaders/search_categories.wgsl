@@ -3,7 +3,7 @@
 // With few categories, the set is one of them, or all but one. With more, they are sorted by weight, and the set
 // is the first j or the last j. The set goes right. Missing rows always go left, with any unknown category.
 
-#import election, f32, faults, fixed_point, gain, grid, histogram_entries, node_rules, records, scale, score
+#import election, ends, f32, faults, fixed_point, gain, grid, histogram_entries, node_rules, records, scale, score
 #import search_params, sort, sums, tally, u64
 #needs WORKGROUP_SIZE
 
@@ -72,12 +72,28 @@ fn order_pair(low: u32, high: u32) {
     }
 }
 
-fn sort_categories(feature: Feature, count: u32, units: vec2<i32>, local: u32) {
+fn store_category(feature: Feature, at: u32, category: u32, units: vec2<i32>) {
+    store_item(feature.first_item + at, vec2(sort_key(feature.first_bin + category, units), category));
+}
+
+// Puts at least the first `len` categories in order, and the last `len`. No set has any of the others.
+fn sort_categories(feature: Feature, count: u32, len: u32, units: vec2<i32>, local: u32) {
     for (var category = local; category < count; category += WORKGROUP_SIZE) {
-        store_item(feature.first_item + category, vec2(sort_key(feature.first_bin + category, units), category));
+        store_category(feature, category, category, units);
     }
     storageBarrier();
-    sort(feature.first_item, count, local);
+    let only_ends = count / 4u > len;
+    if only_ends {
+        gather_ends(feature.first_item, count, len, local);
+        for (var item = local; item < 2u * len; item += WORKGROUP_SIZE) {
+            let at = select(item, count - 2u * len + item, item >= len);
+            store_category(feature, at, load_item(feature.first_item + at).y, units);
+        }
+        storageBarrier();
+    }
+    for (var end = 0u; end <= u32(only_ends); end++) {
+        sort(feature.first_item + end * (count - len), select(count, len, only_ends), local);
+    }
 }
 
 fn sorted_category(feature: Feature, from_end: bool, rank: u32) -> u32 {
@@ -150,6 +166,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
     let count = workgroupUniformLoad(&category_count);
     let sorted = count >= max(params.max_one_hot, 1u);
+    let max_set = params.max_category_set;
     let units = unit_powers(scale);
     let words = divide_up(load_item(3u * index + 1u).x, 32u);
     for (var word = local; word < words; word += WORKGROUP_SIZE) {
@@ -157,7 +174,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec
     }
     storageBarrier();
     if sorted {
-        sort_categories(feature, count, units, local);
+        sort_categories(feature, count, max_set, units, local);
     }
 
     let best = best_of_run(feature, sorted, new_parent(node, total, units, bounds_of(node)), local);

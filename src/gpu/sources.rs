@@ -29,7 +29,7 @@ pub const ENTRY_POINTS: &[File] = files! { "shaders/":
 
 /// What `#import` names.
 pub const MODULES: &[File] = files! { "shaders/shared/":
-    accept claim column_quads decide draft election estimate exact expand f32 f64 f64_lanes faults fixed_point
+    accept claim column_quads decide draft election ends estimate exact expand f32 f64 f64_lanes faults fixed_point
     float_lanes floats gain grid histogram_entries integer_lanes keys lighter losses node_rules operator orders
     overlaps own_bin page pairs records row_quads rows_in_classes scale scan scatter score search_params sort stable sums take
     tally terms tiles u64 u64_native walk window write_split

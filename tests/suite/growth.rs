@@ -70,6 +70,28 @@ proptest! {
     }
 }
 
+/// The search sorts only the two ends of so many categories. Whole gradients make many equal weights, and deeper nodes
+/// have mostly empty categories.
+#[test]
+fn sets_among_thousands_of_categories_are_the_models() {
+    for (seed, (categories, max_category_set)) in
+        [(260, 64), (259, 64), (1000, 1), (1000, 2), (5000, 64), (5000, 700), (40_000, 200)]
+            .into_iter()
+            .enumerate()
+    {
+        let table = Table { rows: 30_000, columns: vec![Column::Categories(categories)], seed: seed as u64 };
+        let (cuts, rules) =
+            (cuts_of(&table, 256), Rules { max_depth: 3, max_category_set, ..Rules::default() });
+        let whole = table.pairs().iter().map(|pair| [pair[0].round(), 1.0]).collect();
+        for pairs in [table.pairs(), whole] {
+            let expected = rules.grow(&table, &cuts, &pairs, (0..table.rows).collect());
+            assert_eq!(expected.nodes.len() > 1, max_category_set > 1);
+            let trees = job().run_threads(2, |comm| grow_shard(comm, &table, &cuts, rules.options(), &pairs));
+            assert!(trees.unwrap().iter().all(|tree| *tree == expected), "{categories}, {max_category_set}");
+        }
+    }
+}
+
 fn grow_shard(
     comm: &Communicator,
     table: &Table,

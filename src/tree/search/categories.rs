@@ -45,7 +45,7 @@ impl Categories {
         self.widest > NARROW
     }
 
-    /// The comparisons in sorting the widest feature.
+    /// The comparisons in sorting all of the widest feature. Sorting only its ends costs less.
     pub(super) fn sort_cost(&self) -> u64 {
         u64::from(self.widest) * u64::from(self.widest.max(2).ilog2() + 1).pow(2) / 4
     }
