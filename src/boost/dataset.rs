@@ -36,6 +36,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// Says where these rows are among the job's, as [`Grower::set_row_indices`](grow::Grower::set_row_indices) does. By default, rank 0's come first.
+    /// A [metric of your own](super::Trainer::host_metric) gets the rows in that order.
     pub fn row_indices(self, runs: &'a [Range<u64>]) -> Self {
         Self { row_indices: Some(runs), ..self }
     }
@@ -59,6 +60,10 @@ impl<'a> Dataset<'a> {
     pub(super) fn check(&self, objective: &grow::Objective, outputs: usize) -> Result<()> {
         let rows = self.rows.len()?.unwrap_or(self.labels.len());
         self.check_rows(rows)?;
+        if let Some(runs) = self.row_indices {
+            let lens = runs.iter().map(|run| run.end.saturating_sub(run.start) as usize);
+            check_len("the list of row indices", lens.fold(0, usize::saturating_add), rows)?;
+        }
         self.schema.check(self.rows.features())?;
         objective.check(self.labels, self.weights)?;
         let Some(margins) = self.base_margins else { return Ok(()) };

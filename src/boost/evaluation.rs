@@ -1,8 +1,11 @@
 //! Measuring a validation set.
 
-use super::{Dataset, Metric, Params, auc::Curve, custom::CustomMetric, link::Link, resident::Resident};
+use super::{
+    Dataset, Metric, Params, auc::Curve, custom::CustomMetric, job_order::JobOrder, link::Link,
+    resident::Resident,
+};
 use crate::{
-    Communicator, Gpu, Poller, Result,
+    Gpu, Poller, Result,
     grow::{self, ExactSum, Labels, Peers, Ranks},
 };
 
@@ -195,27 +198,15 @@ impl<'a> Evaluation<'a> {
         custom: &mut [CustomMetric<'_>],
     ) -> Result<Vec<f64>> {
         let Dataset { labels, weights, .. } = *self.data;
-        let count = custom.len();
-        let mut measure = |predictions: &[f32], labels: &[f32], weights: Option<&[f32]>| {
-            custom.iter_mut().map(|metric| (metric.measure)(predictions, labels, weights)).collect()
+        let order = JobOrder::new(peers, self.data)?;
+        let predictions = order.gather(peers, predictions, self.params.outputs())?;
+        let labels = order.gather(peers, labels, 1)?;
+        let weights = weights.map(|weights| order.gather(peers, weights, 1)).transpose()?;
+        let measure = |metric: &mut CustomMetric<'_>| match peers.communicator() {
+            Some(comm) if comm.rank() != 0 => Ok(0.0),
+            _ => (metric.measure)(&predictions, &labels, weights.as_deref()),
         };
-        let Some(comm) = peers.communicator() else { return measure(predictions, labels, weights) };
-        let predictions = gathered(comm, predictions)?;
-        let labels = gathered(comm, labels)?;
-        let weights = weights.map(|weights| gathered(comm, weights)).transpose()?;
-        let own = if comm.rank() == 0 {
-            measure(&predictions, &labels, weights.as_deref())
-        } else {
-            Ok(vec![0.0; count])
-        };
-        let mut values: Vec<f64> = peers.agree(own)?;
-        comm.broadcast(&mut values, 0).map(|()| values)
+        let mut values: Vec<f64> = peers.agree(custom.iter_mut().map(measure).collect())?;
+        peers.communicator().map_or(Ok(()), |comm| comm.broadcast(&mut values, 0)).map(|()| values)
     }
-}
-
-/// All ranks' values on rank 0, and none on the others.
-fn gathered(comm: &Communicator<impl Poller>, own: &[f32]) -> Result<Vec<f32>> {
-    let mut all = Vec::new();
-    comm.gather_v(own, (comm.rank() == 0).then_some(&mut all), 0)?;
-    Ok(all)
 }

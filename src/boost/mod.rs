@@ -18,6 +18,7 @@ mod dataset;
 mod evaluation;
 mod file;
 mod importance;
+mod job_order;
 mod link;
 mod metric;
 mod model;

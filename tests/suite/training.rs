@@ -292,6 +292,34 @@ fn ranks_with_rows_from_all_over_the_job_sample_as_one_does() -> Result<()> {
 }
 
 #[test]
+fn a_metric_of_your_own_gets_rows_in_the_jobs_order() -> Result<()> {
+    let values = Vec::from_iter((0..90).map(|row| (mix(row) % 3) as f32));
+    let params = params("objective=multi:softprob num_class=3").rounds(1);
+    let seen = |comm: &Communicator, runs: &[std::ops::Range<u64>]| {
+        let rows = || runs.iter().cloned().flatten();
+        let own = Vec::from_iter(rows().map(|row| values[row as usize]));
+        let weights = Vec::from_iter(rows().map(|row| row as f32));
+        let data = Dataset::new(Rows::row_major(&own, 1), &own);
+        let (valid, mut seen) = (data.clone().weights(&weights).row_indices(runs), Vec::new());
+        let trainer = Trainer::new(&params, &data).validate("", &valid);
+        let trainer = trainer.host_metric("own", false, |predictions, labels, weights| {
+            seen.extend([predictions, labels, weights.unwrap()].map(<[f32]>::to_vec));
+            Ok(0.0)
+        });
+        trainer.train(comm, gpu())?;
+        let short = valid.clone().row_indices(&runs[1..]);
+        let refused = Trainer::new(&params, &data).validate("", &short).train(comm, gpu());
+        assert!(refused.unwrap_err().to_string().contains("row indices"));
+        Ok(seen)
+    };
+    let expected = job().run_threads(1, |comm| seen(comm, &[0..1, 1..90]))?.remove(0);
+    assert!(expected[1] == values && expected[2].is_sorted());
+    let runs = [[60..90, 7..7, 0..3], [30..60, 3..29, 29..30]];
+    assert_eq!(job().run_threads(2, |comm| seen(comm, &runs[comm.rank()]))?, [expected, vec![]]);
+    Ok(())
+}
+
+#[test]
 fn bad_data_on_one_rank_is_named_on_all() {
     let values = [0.0f32, 1.0, 2.0];
     let good = Dataset::new(Rows::row_major(&values, 1), &[0.0, 1.0, 0.0]);
