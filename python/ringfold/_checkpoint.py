@@ -1,14 +1,16 @@
 """What a checkpoint holds beside its trees, so that only its own fit goes on from it."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import _core, _params
+from . import _core, _functions, _params
 from ._job import all_gather
-from ._planning import Plan, Set
+from ._labels import CLASSES
+from ._planning import Plan, Request, Set
 from ._progress import Scores
 
 ATTRIBUTE = "ringfold_checkpoint"
@@ -17,39 +19,93 @@ ATTRIBUTE = "ringfold_checkpoint"
 Rounds = list[tuple[int, Scores]]
 
 
-def _sum(values: np.ndarray | None) -> int:
-    return 0 if values is None else int(values.view(np.uint32).sum(dtype=np.uint64))
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """SplitMix64's hash of each."""
+    words = words + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
+    return words
 
 
-def describe(plan: Plan, sets: Sequence[Set], rank: _core.Rank | None) -> dict[str, str]:
+def _row_hashes(batch: Any) -> np.ndarray:
+    """For each row of a matrix or of CSR, a hash of its values and their columns."""
+    if not isinstance(batch, tuple):
+        factors = _mixed(np.arange(batch.shape[1], dtype=np.uint64))
+        return np.asarray(np.einsum("rc,c->r", batch.view(np.uint32), factors))
+    row_ptrs, columns, values = batch
+    # An entry of 0 is not an absent one.
+    terms = (values.view(np.uint32).astype(np.uint64) + 1) * _mixed(columns.astype(np.uint64))
+    return np.diff(np.insert(terms.cumsum(), 0, 0)[row_ptrs])
+
+
+def _checksum(batches: Iterable[Any], indices: np.ndarray) -> int:
+    """It depends on each row's index in the job, and the ranks' add up modulo 2⁶⁴."""
+    total = 0
+    for hashes in map(_row_hashes, batches):
+        own, indices = np.split(indices, [len(hashes)])
+        total += int(_mixed(hashes ^ _mixed(own)).sum())
+    return total
+
+
+def _sums(own: Set) -> dict[str, int]:
+    rows = len(own.labels)
+    runs = [np.arange(*run, dtype=np.uint64) for run in own.row_indices or [(0, rows)]]
+    indices = np.concatenate(runs)
+    sums = {"the number of rows": rows, "the checksum of X": _checksum(own.rows, indices)}
+    for name, values in (
+        ("the labels", own.labels),
+        ("the weights", own.weights),
+        ("the base margins", own.base_margins),
+    ):
+        batches = [values.reshape(rows, -1)] if rows and values is not None else []
+        sums[f"the checksum of {name}"] = _checksum(batches, indices)
+    return sums
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:16]
+
+
+def describe(
+    request: Request, plan: Plan, sets: Sequence[Set], rank: _core.Rank | None
+) -> dict[str, str]:
     """What decides the model, whatever the ranks and the partitions. Every rank calls it."""
-    sums = {}
-    for index, own in enumerate(sets):
-        batches = (batch[-1] if isinstance(batch, tuple) else batch for batch in own.rows)
-        name = f"eval_set[{plan.validation.index(index)}]" if index else "the training set"
-        sums[f"the number of rows of {name}"] = len(own.labels)
-        sums[f"the checksum of X in {name}"] = sum(map(_sum, batches))
-        for what in ("labels", "weights", "base_margins"):
-            sums[f"the checksum of the {what} of {name}"] = _sum(getattr(own, what))
-    everyone = all_gather(rank, sums)
-    params = {name: text for name, text in plan.params if name not in _params.ROUNDS}
-    return params | {name: str(sum(own[name] for own in everyone)) for name in sums}
+    objective, missing = request.params["objective"], request.params["missing"]
+    fit = {name: text for name, text in plan.params if name not in _params.ROUNDS} | {
+        "missing": str(np.float32(np.nan if missing is None else missing)),
+        "the objective function": _functions.name_of(objective) if plan.objective else "",
+        "the metric functions": ",".join(name for name, _, _ in plan.metrics),
+        "the checksum of xgb_model": _digest(plan.start.to_bytes()) if plan.start else "",
+        "the checksum of the classes": _digest(str(plan.attributes[CLASSES]).encode()),
+        "the checksum of the columns' names and categories": _digest(
+            json.dumps(plan.schema, sort_keys=True).encode()
+        ),
+        "the length of eval_set": str(len(plan.validation)),
+    }
+    everyone = all_gather(rank, [_sums(own) for own in sets])
+    names = ["the training set", *(f"eval_set[{n}]" for n in range(len(plan.validation)))]
+    for name, index in zip(names, [0, *plan.validation], strict=True):
+        for what in everyone[0][index]:
+            fit[f"{what} in {name}"] = str(sum(own[index][what] for own in everyone) % 2**64)
+    return fit
 
 
-def text(fit: dict[str, str], rounds: Rounds, model: _core.Model) -> str:
-    """The attribute of a checkpoint that holds `model`."""
-    return json.dumps({"fit": fit, "rounds": [own for own in rounds if own[0] < model.rounds]})
+def made(model: _core.Model, plan: Plan, fit: dict[str, str], rounds: Rounds) -> _core.Model:
+    """The checkpoint that holds `model`."""
+    text = json.dumps({"fit": fit, "rounds": [own for own in rounds if own[0] < model.rounds]})
+    return model.with_attributes(plan.attributes | {ATTRIBUTE: text})
 
 
 def earlier_rounds(model: _core.Model, fit: dict[str, str]) -> Rounds:
     """Those of a checkpoint, which must be one of this fit."""
     stored: dict[str, Any] = json.loads(model.attribute(ATTRIBUTE) or "{}")
+    cure = "to add to it, pass it as xgb_model, with another path as the checkpoint"
     if not stored:
-        raise ValueError("the checkpoint is an ordinary model; to add to it, pass it as xgb_model")
-    for name in sorted(fit.keys() | stored["fit"].keys()):
-        if stored["fit"].get(name) != fit.get(name):
+        raise ValueError(f"the checkpoint is an ordinary model; {cure}")
+    for name in fit | stored["fit"]:
+        before, now = (own.get(name) or "unset" for own in (stored["fit"], fit))
+        if before != now:
             raise ValueError(
-                f"the checkpoint is of another fit: {name} was {stored['fit'].get(name)}, and is "
-                f"{fit.get(name)}; to add to its model, pass it as xgb_model"
+                f"the checkpoint is of another fit: {name} was {before}, and is {now}; {cure}"
             )
     return list(stored["rounds"])

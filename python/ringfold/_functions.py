@@ -11,7 +11,8 @@ import numpy as np
 Function = Callable[[np.ndarray, np.ndarray, np.ndarray | None], Any]
 
 
-def _name(function: Any) -> str:
+def name_of(function: Any) -> str:
+    """Also of a partial function, or an object that can be called."""
     return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
 
 
@@ -23,8 +24,8 @@ def _call(function: Any, values: np.ndarray, labels: np.ndarray, weights: np.nda
     parameters = inspect.signature(function).parameters.values()
     if not any(own.name == "sample_weight" or own.kind == own.VAR_KEYWORD for own in parameters):
         raise ValueError(
-            f"the rows have weights, from sample_weight or scale_pos_weight, so {_name(function)} "
-            "needs the parameter `sample_weight`"
+            f"the rows have weights, from sample_weight or scale_pos_weight, so "
+            f"{name_of(function)} needs the parameter `sample_weight`"
         )
     return function(labels, values, sample_weight=weights)
 
@@ -38,7 +39,7 @@ def objective(function: Any) -> Function:
         parts = [np.asarray(own, np.float32) for own in outcome] if np.iterable(outcome) else []
         if len(parts) != 2 or any(own.shape not in (shape, margins.shape) for own in parts):
             raise ValueError(
-                f"{_name(function)} must return gradients and hessians, each shaped like y_pred, "
+                f"{name_of(function)} must return gradients and hessians, each shaped like y_pred, "
                 f"and returned {len(parts)} arrays: {[own.shape for own in parts[:3]]}"
             )
         return np.stack([own.ravel() for own in parts], axis=1).ravel()
@@ -48,7 +49,7 @@ def objective(function: Any) -> Function:
 
 def metric(function: Any) -> tuple[str, bool, Function]:
     """Its name, whether more is better, and what gives its value."""
-    name = _name(function)
+    name = name_of(function)
     # XGBoost goes by those prefixes alone, and so minimises `roc_auc_score`.
     module = getattr(getattr(function, "func", function), "__module__", None) or ""
     is_score = module.startswith("sklearn.metrics") and name.endswith("_score")

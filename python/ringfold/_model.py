@@ -195,6 +195,9 @@ class Estimator(Parameters):
         """A vector, or with several values for a row, a matrix."""
         source, rows = self._rows(X)
         start = per_row(base_margin, rows, "base_margin", is_vector=False)
+        if start is not None and start.size != rows * self._model.outputs:
+            shape = rows, self._model.outputs
+            raise ValueError(f"base_margin has the shape {start.shape}, and needs {shape}")
         start = None if start is None else start.ravel()
         values = self._model.predict(
             source, self._rounds(iteration_range), start, bool(wants_margins)

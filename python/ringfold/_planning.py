@@ -19,7 +19,7 @@ MULTICLASS = ("multi:softprob", "multi:softmax")
 
 
 class Part:
-    """Some rows of a set. `place` orders the training set's parts over the job."""
+    """Some rows of a set. `place` orders the set's parts over the job."""
 
     def __init__(self, X: Any, y: Any, weights: Any, base_margins: Any, place: int = 0) -> None:
         self.table = as_table(X)
@@ -44,8 +44,8 @@ class Request:
     validation: list[int]
     start: _core.Model | None
     checkpoint_rounds: int = 0
-    # Whether `start` is a checkpoint of this fit.
-    resumes: bool = False
+    # What an earlier run of this fit got to.
+    checkpoint: _core.Model | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Set:
     weights: np.ndarray | None
     # Row after row.
     base_margins: np.ndarray | None
+    # Runs of the rows' indices in the job, if there is one.
+    row_indices: list[tuple[int, int]] | None
 
     def shard(self, rank: int, ranks: int, check: Callable[[], None]) -> "Set":
         """An even share of the rows."""
@@ -69,7 +71,8 @@ class Set:
             return values.reshape(count, -1)[first:end].ravel()
 
         rows = self.rows.shard(first, end, check)
-        return Set(rows, own(self.labels), own(self.weights), own(self.base_margins))
+        arrays = own(self.labels), own(self.weights), own(self.base_margins)
+        return Set(rows, *arrays, self.row_indices)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,6 @@ class Plan:
     schema: Any
     start: _core.Model | None
     validation: list[int]
-    row_indices: list[tuple[int, int]] | None
     objective: _functions.Function | None
     metrics: list[tuple[str, bool, _functions.Function]]
     checkpoint_rounds: int
@@ -99,7 +101,7 @@ def make(request: Request, rank: _core.Rank | None) -> tuple[Plan, list[Set]]:
     schema = _job_schema(request, [part["table"] for part in parts])
     classes = _job_classes(request, parts) if request.is_classifier else None
     sets = [
-        _set(request, index, schema, classes, [summary["has"][index] for summary in summaries])
+        _set(request, index, schema, classes, [own["sets"][index] for own in summaries], rank)
         for index in range(len(request.sets))
     ]
     params = dict(request.params)
@@ -122,7 +124,6 @@ def make(request: Request, rank: _core.Rank | None) -> tuple[Plan, list[Set]]:
         schema=schema.plain(),
         start=request.start,
         validation=request.validation,
-        row_indices=_row_indices(summaries, rank.rank) if rank else None,
         objective=function and _functions.objective(function),
         metrics=metrics,
         checkpoint_rounds=0 if rank and rank.rank else request.checkpoint_rounds,
@@ -138,23 +139,24 @@ def _summary(request: Request) -> dict[str, Any]:
     """What the other ranks need to know. It has names and counts, and no rows."""
     training = [
         {
-            "place": part.place,
             "rows": part.table.rows,
             "table": part.table.describe(),
             "classes": Classes.describe(part.labels) if request.is_classifier else None,
         }
         for part in request.sets[0]
     ]
-    has = [
-        [
-            name
-            for name in ("weights", "base_margins")
-            for part in own
-            if getattr(part, name) is not None
-        ]
+    sets = [
+        {
+            "parts": [(part.place, part.table.rows) for part in own],
+            "has": [
+                name
+                for name in ("weights", "base_margins")
+                if any(getattr(part, name) is not None for part in own)
+            ],
+        }
         for own in request.sets
     ]
-    return {"training": training, "has": has}
+    return {"training": training, "sets": sets}
 
 
 def _job_schema(request: Request, tables: list[dict[str, Any]]) -> Schema:
@@ -194,9 +196,14 @@ def _objective(params: dict[str, Any], name: str | None, classes: Classes | None
 
 
 def _set(
-    request: Request, index: int, schema: Schema, classes: Classes | None, has: list[list[str]]
+    request: Request,
+    index: int,
+    schema: Schema,
+    classes: Classes | None,
+    summaries: list[dict[str, Any]],
+    rank: _core.Rank | None,
 ) -> Set:
-    """`has` is what each rank's parts have."""
+    """`summaries` has each rank's, of this set."""
     parts = request.sets[index]
     name = f"the y of eval_set[{request.validation.index(index)}]" if index else "y"
 
@@ -205,7 +212,7 @@ def _set(
         return flat[0] if len(flat) == 1 else np.concatenate([np.empty(0, np.float32), *flat])
 
     def optional(what: str) -> np.ndarray | None:
-        if not any(what in own for own in has):
+        if not any(what in own["has"] for own in summaries):
             return None
         if any(getattr(part, what) is None for part in parts):
             raise ValueError(
@@ -218,15 +225,16 @@ def _set(
         [part.table for part in parts], schema, request.params["missing"], request.owner
     )
     labels = joined([convert(part.labels, name) for part in parts])
-    return Set(rows, labels, optional("weights"), optional("base_margins"))
+    row_indices = _row_indices(summaries, rank.rank) if rank else None
+    return Set(rows, labels, optional("weights"), optional("base_margins"), row_indices)
 
 
 def _row_indices(summaries: list[dict[str, Any]], rank: int) -> list[tuple[int, int]]:
     """Where this rank's parts are among the job's rows. Parts go by place, and then by rank."""
     parts = [
-        (part["place"], owner, part["rows"])
+        (place, owner, rows)
         for owner, summary in enumerate(summaries)
-        for part in summary["training"]
+        for place, rows in summary["parts"]
     ]
     runs: list[tuple[int, int]] = []
     end = 0

@@ -34,10 +34,11 @@ def fit(
 ) -> tuple[_core.Model, History]:
     """Train, as a rank of a job or on the request's devices. `keep` gets the checkpoints."""
     plan, sets = _planning.make(request, rank)
-    this_fit = _checkpoint.describe(plan, sets, rank) if request.checkpoint_rounds else {}
+    this_fit = _checkpoint.describe(request, plan, sets, rank) if request.checkpoint_rounds else {}
     done: _checkpoint.Rounds = []
-    if request.resumes and request.start:
-        done = _checkpoint.earlier_rounds(request.start, this_fit)
+    if request.checkpoint:
+        done = _checkpoint.earlier_rounds(request.checkpoint, this_fit)
+        plan = replace(plan, start=request.checkpoint)
     wanted = _params.wanted_devices(request.params)
     if rank:
         indices = [_devices.index_in_job(rank, wanted)]
@@ -85,8 +86,7 @@ def fit(
                 done.append((index, scores))
                 watcher.note(index, scores)
                 if checkpoint:
-                    own = _checkpoint.text(this_fit, done, checkpoint)
-                    keep(checkpoint.with_attributes(plan.attributes | {_checkpoint.ATTRIBUTE: own}))
+                    keep(_checkpoint.made(checkpoint, plan, this_fit, done))
             watcher.tick()
     finally:
         # After an interrupt, the threads end by themselves at their next batch or round.
@@ -95,8 +95,11 @@ def fit(
     history: History = {}
     for name, metric, value in (score for _, scores in done for score in scores):
         history.setdefault(name, {}).setdefault(metric, []).append(value)
-    attributes = plan.attributes | {_checkpoint.ATTRIBUTE: None}
-    return _outcome(futures).with_attributes(attributes), history
+    model = _outcome(futures)
+    if plan.checkpoint_rounds:
+        keep(_checkpoint.made(model, plan, this_fit, done))
+        watcher.tick()
+    return model.with_attributes(plan.attributes | {_checkpoint.ATTRIBUTE: None}), history
 
 
 def _outcome(futures: list[Future[_core.Model]]) -> _core.Model:

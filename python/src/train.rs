@@ -1,6 +1,6 @@
 //! One rank's training.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -30,9 +30,10 @@ pub struct Set<'py> {
     labels: PyReadonlyArray1<'py, f32>,
     weights: Option<PyReadonlyArray1<'py, f32>>,
     base_margins: Option<PyReadonlyArray1<'py, f32>>,
+    row_indices: Option<Vec<(u64, u64)>>,
 }
 
-/// The attributes of `ringfold._training.Plan`.
+/// The attributes of `ringfold._planning.Plan`.
 #[derive(FromPyObject)]
 pub struct Plan {
     params: Vec<(String, String)>,
@@ -40,7 +41,6 @@ pub struct Plan {
     start: Option<Py<Model>>,
     /// Each validation set's index among the sets. The training set's is 0.
     validation: Vec<usize>,
-    row_indices: Option<Vec<(u64, u64)>>,
     objective: Option<Py<PyAny>>,
     metrics: Vec<(String, bool, Py<PyAny>)>,
     on_round: Py<PyAny>,
@@ -105,10 +105,10 @@ pub fn train(
     rank: Option<&Rank>,
 ) -> PyResult<Model> {
     let readers: Vec<_> = sets.iter().map(|set| set.rows.reader()).collect();
-    let runs: Option<Vec<Range<u64>>> =
-        plan.row_indices.as_ref().map(|runs| runs.iter().map(|&(start, end)| start..end).collect());
+    let ranges = |runs: &Vec<(u64, u64)>| Vec::from_iter(runs.iter().map(|&(start, end)| start..end));
+    let runs: Vec<_> = sets.iter().map(|set| set.row_indices.as_ref().map(ranges)).collect();
     let mut datasets = Vec::new();
-    for (set, reader) in sets.iter().zip(&readers) {
+    for ((set, reader), runs) in sets.iter().zip(&readers).zip(&runs) {
         let mut data = Dataset::new(Rows::batches(set.rows.features(), reader), set.labels.as_slice()?);
         if let Some(weights) = &set.weights {
             data = data.weights(weights.as_slice()?);
@@ -116,11 +116,11 @@ pub fn train(
         if let Some(base_margins) = &set.base_margins {
             data = data.base_margins(base_margins.as_slice()?);
         }
-        datasets.push(data);
+        datasets.push(runs.as_deref().into_iter().fold(data, Dataset::row_indices));
     }
     detached(py, || {
         let training = datasets.remove(0).schema(schema(plan.schema.clone())?);
-        datasets.insert(0, runs.as_deref().into_iter().fold(training, Dataset::row_indices));
+        datasets.insert(0, training);
         let params = Params::parse(plan.params.iter().map(|(name, value)| (name, value)))?;
         let trainer = plan.trainer(&params, &datasets);
         match rank {

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import ringfold.dask
+import scipy.sparse
 from distributed import Client, LocalCluster, wait
 from ringfold import RingfoldClassifier, RingfoldError, RingfoldRegressor, _devices, _tables
 
@@ -160,7 +161,11 @@ def test_predictions_start_from_base_margins(client, numbers, classes, X_is_fram
         found = getattr(ringfold.dask, method)(model, rows, base_margin=margins).compute()
         np.testing.assert_equal(np.asarray(found), getattr(model, method)(X, base_margin=base))
         assert not X_is_frame or found.index.tolist() == list(range(len(X)))
-    with pytest.raises(ValueError, match="X has .*, and base_margin has 1$"):
+    with pytest.raises(
+        ValueError, match=r"within one partition, base_margin .* needs \(\d+, [13]\)"
+    ):
+        ringfold.dask.predict(model, rows, base_margin=lazy(X[:, :2], base_is_frame)).compute()
+    with pytest.raises(ValueError, match="X has .*, and base_margin has 1($|;)"):
         ringfold.dask.predict(model, rows, base_margin=da.zeros(1))
 
 
@@ -279,27 +284,81 @@ def test_a_killed_worker_is_named_and_the_checkpoint_goes_on(
     assert pickle.dumps(fitted) == pickle.dumps(model.fit(X, y))
 
 
-def test_only_its_own_fit_goes_on_from_a_checkpoint_even_of_its_last_round(client, tmp_path):
+def test_a_finished_fit_is_its_checkpoint_also_after_early_stopping(client, tmp_path):
     X = np.random.default_rng(0).normal(size=(400, 3))
-    y = X[:, 0] + X[:, 2] / 2
+    rows, labels = da.from_array(X[:, :2], (100, 2)), da.from_array(X[:, 0] + X[:, 2] / 2, 100)
+    path = tmp_path / "model.ubj"
 
-    def fit(X=X, y=y, **params):
-        rows, labels = da.from_array(X[:, :2], (100, 2)), da.from_array(y, 100)
-        model = RingfoldRegressor(early_stopping_rounds=3, **params)
-        options = {"checkpoint": tmp_path / "model.ubj", "checkpoint_rounds": 1, "resume": True}
+    def fit(rounds, **options):
+        model = RingfoldRegressor(n_estimators=rounds, early_stopping_rounds=3)
         valid = [(rows[300:], labels[300:])]
         return ringfold.dask.fit(model, rows[:300], labels[:300], eval_set=valid, **options)
 
-    first, again = fit(), fit()
-    assert 0 < first.best_iteration < 50
-    assert (contents(again), again.evals_result()) == (contents(first), first.evals_result())
+    best = fit(100).best_iteration
+    assert 2 < best < 50
+    for rounds in 2, 2, best + 2, best + 2, 100, 100:
+        fitted, expected = fit(rounds, checkpoint=path, resume=True), fit(rounds)
+        assert pickle.dumps(fitted) == pickle.dumps(expected)
+        saved = RingfoldRegressor().load_model(path)
+        np.testing.assert_equal(saved.predict(X[:, :2]), expected.predict(X[:, :2]))
+
+
+def squared(y_true, y_pred):
+    return y_pred - y_true, np.ones_like(y_pred)
+
+
+def halved(y_true, y_pred):
+    return (y_pred - y_true) / 2, np.ones_like(y_pred)
+
+
+@pytest.mark.parametrize("block", [np.asarray, scipy.sparse.csr_array])
+def test_only_its_own_fit_goes_on_from_a_checkpoint(client, tmp_path, block):
+    X = np.random.default_rng(0).normal(size=(400, 3)).clip(0)
+    y = np.arange(400) % 2
+    starts = [RingfoldRegressor(n_estimators=1, max_depth=depth).fit(X, y) for depth in (1, 2)]
+    path = tmp_path / "model.ubj"
+
+    def fit(X=X, y=y, start=starts[0], sets=(100,), resume=True, objective=squared, **params):
+        lazy = {
+            rows: (da.from_array(X, (rows, 3)).map_blocks(block), da.from_array(y, rows))
+            for rows in (100, 170)
+        }
+        model = RingfoldRegressor(n_estimators=2, objective=objective, **params)
+        options = {"eval_set": [lazy[rows] for rows in sets], "xgb_model": start, "resume": resume}
+        return ringfold.dask.fit(model, *lazy[100], checkpoint=path, **options)
+
+    first, saved = fit(), path.read_bytes()
     for change, cause in (
-        ({"y": -y}, "labels"),
+        ({"y": 1 - y}, "labels"),
         ({"X": 2 * X}, "X"),
-        ({"max_depth": 1}, "max_depth"),
+        ({"X": X[:, ::-1]}, "X"),
+        ({"X": np.roll(X, 200, axis=0)}, "X"),
+        ({"max_depth": 1}, "max_depth was unset, and is 1"),
+        ({"missing": 1}, "missing"),
+        ({"objective": halved}, "was squared, and is halved"),
+        ({"start": starts[1]}, "checksum of xgb_model"),
+        ({"start": path}, "checksum of xgb_model"),
+        ({"sets": (100, 100)}, "eval_set"),
     ):
-        with pytest.raises(ValueError, match=f"another fit: .*{cause}"):
+        with pytest.raises(ValueError, match=f"another fit: [^;]*{cause}"):
             fit(**change)
+    with pytest.raises(FileExistsError, match="resume=True"):
+        fit(resume=False)
+    assert path.read_bytes() == saved
+    again = fit(sets=(170,))
+    assert (contents(again), again.evals_result()) == (contents(first), first.evals_result())
+
+
+def test_a_metric_in_python_gets_rows_in_the_collections_order(client, numbers):
+    def by_place(y_true, y_pred):
+        return np.arange(len(y_true)) @ (y_true - y_pred / 2)
+
+    X, y, _ = numbers
+    training = spread(client, cut(X), [2, 0, 1, 1, 0, 2]), da.from_array(y)
+    valid = spread(client, cut(-X), [1, 2, 0, 2, 1, 0]), da.from_array(y)
+    model = RingfoldRegressor(n_estimators=2, eval_metric=by_place)
+    fitted = ringfold.dask.fit(model, *training, eval_set=[training, valid])
+    assert fitted.evals_result() == model.fit(X, y, eval_set=[(X, y), (-X, y)]).evals_result()
 
 
 @pytest.mark.parametrize(
@@ -311,6 +370,12 @@ def test_only_its_own_fit_goes_on_from_a_checkpoint_even_of_its_last_round(clien
             lambda X, y: (dd.from_dask_array(X), dd.from_dask_array(y)),
             ValueError,
             "partitions, and y has 3",
+        ),
+        (lambda X, y: (X, y[:, None, None]), ValueError, "y has the shape"),
+        (
+            lambda X, y: (X, y.rechunk(X.chunks[:1]).map_blocks(lambda own: own[:500])),
+            ValueError,
+            "in partition ., X has .* rows, and y has 500",
         ),
         (lambda X, y: (X[:0], y[:0]), ValueError, "0 rows"),
         (

@@ -47,10 +47,11 @@ def fit(
     holds rows is a rank, and no rows reach the client. The arguments are those of `fit`, and:
 
     checkpoint : path
-        The client saves the model there every `checkpoint_rounds` rounds.
+        The client saves the model there every `checkpoint_rounds` rounds, and at the end.
     resume : bool
         If that file exists, go on from it, with the rounds that are left. It is an error if its
-        rows or its other parameters were not these.
+        rows, their order, `xgb_model` or the other parameters were not these. Functions are
+        compared by name. Without `resume`, a file that exists is an error.
     ports : str
         The ports that workers listen on, such as "29400-29407". By default, the system chooses.
     """
@@ -66,9 +67,14 @@ def fit(
     path = None if checkpoint is None else _checked_path(checkpoint, checkpoint_rounds)
     if resume and path is None:
         raise ValueError("resume needs a checkpoint")
-    resumes = bool(resume and path and os.path.exists(path))
-    if resumes:
-        start = _resumed(worker_side, start, read_model(path))
+    saved = None
+    if path and os.path.exists(path):
+        if not resume:
+            raise FileExistsError(
+                f"the checkpoint {path} exists; pass resume=True to go on from it, or delete it"
+            )
+        saved = read_model(path)
+        _leave_rounds(worker_side, start, saved)
 
     training = X, y, sample_weight, base_margin
     sets, validation = sets_of(training, eval_set, sample_weight_eval_set, base_margin_eval_set)
@@ -82,7 +88,7 @@ def fit(
         validation=validation,
         start=start.to_bytes() if start else None,
         checkpoint_rounds=checkpoint_rounds if path else 0,
-        resumes=resumes,
+        checkpoint=saved.to_bytes() if saved else None,
         queue=name,
     )
     queue = Queue(name, client)
@@ -109,19 +115,19 @@ def fit(
 
 
 def _checked_path(checkpoint: str | os.PathLike[str], rounds: int) -> str:
-    path = os.path.abspath(os.path.expanduser(checkpoint))
+    path = os.path.abspath(os.path.expanduser(os.fsdecode(checkpoint)))
     if not isinstance(rounds, int) or rounds < 1:
         raise ValueError(
             f"checkpoint_rounds is {rounds!r}, and must be a whole number of at least 1"
         )
     if os.path.isdir(path) or not os.access(os.path.dirname(path), os.W_OK):
-        raise ValueError(
+        raise OSError(
             f"the checkpoint is {path}, and must be a file in a folder that can be written"
         )
     return path
 
 
-def _resumed(estimator: Estimator, start: _core.Model | None, saved: _core.Model) -> _core.Model:
+def _leave_rounds(estimator: Estimator, start: _core.Model | None, saved: _core.Model) -> None:
     """Leave `estimator` the rounds that the checkpoint lacks."""
     total = int(estimator.get_num_boosting_rounds()) + (start.rounds if start else 0)
     if saved.rounds > total:
@@ -129,7 +135,6 @@ def _resumed(estimator: Estimator, start: _core.Model | None, saved: _core.Model
     given = estimator.get_params()
     estimator.set_params(**{name: None for name in _params.ROUNDS if name in given})
     estimator.set_params(n_estimators=total - saved.rounds)
-    return saved
 
 
 def _submit(

@@ -21,6 +21,8 @@ def whole_rows(collection: Any, name: str) -> Any:
     """The collection, with no row in two blocks."""
     if not dask.is_dask_collection(collection) or not hasattr(collection, "npartitions"):
         raise TypeError(f"{name} is {type(collection).__name__}, and must be a Dask array or frame")
+    if isinstance(collection, da.Array) and collection.ndim not in (1, 2):
+        raise ValueError(f"{name} has the shape {collection.shape}, and must have 1 or 2 axes")
     is_split = isinstance(collection, da.Array) and collection.numblocks[1:] not in ((), (1,))
     return (
         collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)) if is_split else collection
@@ -36,7 +38,10 @@ def beside(X: Any, collection: Any, name: str) -> Any:
             raise ValueError(f"X has {len(X)} rows, and {name} has {len(own)}")
         own = own.rechunk({0: X.chunks[0]})
     if own.npartitions != X.npartitions:
-        raise ValueError(f"X has {X.npartitions} partitions, and {name} has {own.npartitions}")
+        raise ValueError(
+            f"X has {X.npartitions} partitions, and {name} has {own.npartitions}; divide both at "
+            "the same rows, as the columns of one data frame are"
+        )
     return own
 
 

@@ -45,7 +45,12 @@ def predict_proba(
 def _of_block(
     block: Any, estimator: Any, method: str, options: dict[str, Any], base_margin: Any = None
 ) -> np.ndarray:
-    return getattr(estimator, method)(block, base_margin=base_margin, **options)
+    try:
+        return getattr(estimator, method)(block, base_margin=base_margin, **options)
+    except ValueError as error:
+        if block.shape[0] == 0:
+            raise
+        raise ValueError(f"within one partition, {error}") from error
 
 
 def _of_frame(

@@ -27,7 +27,7 @@ class Order:
     validation: list[int]
     start: bytes | None = field(repr=False)
     checkpoint_rounds: int
-    resumes: bool
+    checkpoint: bytes | None = field(repr=False)
     # Rank 0 sends its rounds and checkpoints to the client through the queue of this name.
     queue: str
 
@@ -59,7 +59,7 @@ class Reporter:
         self._rounds.append((index, scores))
 
     def keep(self, model: _core.Model) -> None:
-        """That round has a checkpoint."""
+        """There is a new checkpoint."""
         self._checkpoint = model.to_bytes()
 
     def tick(self) -> None:
@@ -67,7 +67,7 @@ class Reporter:
         task = self._worker.state.tasks.get(self._key)
         if task is None or task.state == "cancelled" or self._worker.status.name.startswith("clos"):
             raise CancelledError("the fit was cancelled")
-        if self._queue and self._rounds:
+        if self._queue and (self._rounds or self._checkpoint):
             self._queue.put((self._rounds, self._checkpoint))
         self._rounds, self._checkpoint = [], None
 
@@ -95,6 +95,13 @@ def _join(order: Order, number: int, address: Any, reporter: Reporter) -> _core.
     return joined.result()
 
 
+def _part(place: int, X: Any, y: Any, weights: Any, base_margins: Any) -> Part:
+    try:
+        return Part(X, y, weights, base_margins, place)
+    except ValueError as error:
+        raise ValueError(f"in partition {place}, {error}") from error
+
+
 def train(
     order: Order, number: int, address: Any, sets: list[list[Any]]
 ) -> tuple[bytes, Any] | None:
@@ -105,13 +112,12 @@ def train(
     rank = None
     try:
         rank = _join(order, number, address, reporter)
-        parts = [
-            [Part(X, y, weights, base, place) for place, (X, y, weights, base) in own]
-            for own in sets
-        ]
-        start = None if order.start is None else _core.Model(order.start)
+        parts = [[_part(place, *columns) for place, columns in own] for own in sets]
+        start, saved = (
+            None if own is None else _core.Model(own) for own in (order.start, order.checkpoint)
+        )
         request = order.estimator._request(parts, order.validation, start)
-        request = replace(request, checkpoint_rounds=order.checkpoint_rounds, resumes=order.resumes)
+        request = replace(request, checkpoint_rounds=order.checkpoint_rounds, checkpoint=saved)
         model, history = _training.fit(request, rank, reporter, reporter.keep)
     except BaseException as error:
         if rank:
