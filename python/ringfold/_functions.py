@@ -3,6 +3,8 @@
 import inspect
 import threading
 from collections.abc import Callable
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,22 @@ import numpy as np
 Function = Callable[[np.ndarray, np.ndarray, np.ndarray | None], Any]
 
 
-def name_of(function: Any) -> str:
-    """Also of a partial function, or an object that can be called."""
+def _name(function: Any) -> str:
     return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+
+
+def describe(function: Any) -> str:
+    """Its name, and the numbers that a `partial`, a closure or an object gives it."""
+    bound: dict[Any, Any]
+    if isinstance(function, partial):
+        bound = dict(enumerate(function.args)) | function.keywords
+    elif inspect.isfunction(function):
+        bound = dict(inspect.getclosurevars(function).nonlocals)
+    else:
+        bound = getattr(getattr(function, "__self__", function), "__dict__", {})
+    # A string might be a secret, and this goes into a file.
+    numbers = (f"{name}={float(own)}" for name, own in bound.items() if isinstance(own, Real))
+    return f"{_name(function)}({', '.join(sorted(numbers))})"
 
 
 def _call(function: Any, values: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Any:
@@ -24,8 +39,8 @@ def _call(function: Any, values: np.ndarray, labels: np.ndarray, weights: np.nda
     parameters = inspect.signature(function).parameters.values()
     if not any(own.name == "sample_weight" or own.kind == own.VAR_KEYWORD for own in parameters):
         raise ValueError(
-            f"the rows have weights, from sample_weight or scale_pos_weight, so "
-            f"{name_of(function)} needs the parameter `sample_weight`"
+            f"the rows have weights, from sample_weight or scale_pos_weight, so {_name(function)} "
+            "needs the parameter `sample_weight`"
         )
     return function(labels, values, sample_weight=weights)
 
@@ -39,7 +54,7 @@ def objective(function: Any) -> Function:
         parts = [np.asarray(own, np.float32) for own in outcome] if np.iterable(outcome) else []
         if len(parts) != 2 or any(own.shape not in (shape, margins.shape) for own in parts):
             raise ValueError(
-                f"{name_of(function)} must return gradients and hessians, each shaped like y_pred, "
+                f"{_name(function)} must return gradients and hessians, each shaped like y_pred, "
                 f"and returned {len(parts)} arrays: {[own.shape for own in parts[:3]]}"
             )
         return np.stack([own.ravel() for own in parts], axis=1).ravel()
@@ -49,7 +64,7 @@ def objective(function: Any) -> Function:
 
 def metric(function: Any) -> tuple[str, bool, Function]:
     """Its name, whether more is better, and what gives its value."""
-    name = name_of(function)
+    name = _name(function)
     # XGBoost goes by those prefixes alone, and so minimises `roc_auc_score`.
     module = getattr(getattr(function, "func", function), "__module__", None) or ""
     is_score = module.startswith("sklearn.metrics") and name.endswith("_score")

@@ -15,7 +15,7 @@ mod _core {
         error::{PeerError, RingfoldError},
         model::Model,
         rank::{MeetingPoint, Rank},
-        train::{parameter_names, train},
+        train::{are_same_params, parameter_names, train},
     };
 
     #[pymodule_export]

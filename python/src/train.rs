@@ -24,6 +24,15 @@ pub fn parameter_names() -> &'static [&'static str] {
     Params::NAMES
 }
 
+#[pyfunction]
+pub fn are_same_params(
+    py: Python<'_>,
+    one: Vec<(String, String)>,
+    other: Vec<(String, String)>,
+) -> PyResult<bool> {
+    detached(py, || Ok(Params::parse(one)? == Params::parse(other)?))
+}
+
 #[derive(FromPyObject)]
 pub struct Set<'py> {
     rows: Source,

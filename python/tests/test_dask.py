@@ -10,6 +10,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -18,8 +19,16 @@ import pandas as pd
 import pytest
 import ringfold.dask
 import scipy.sparse
+import xgboost
 from distributed import Client, LocalCluster, wait
-from ringfold import RingfoldClassifier, RingfoldError, RingfoldRegressor, _devices, _tables
+from ringfold import (
+    RingfoldClassifier,
+    RingfoldError,
+    RingfoldRegressor,
+    _devices,
+    _functions,
+    _tables,
+)
 
 SAMPLED = {"n_estimators": 6, "subsample": 0.6, "colsample_bynode": 0.7, "random_state": 5}
 ENDLESS = SAMPLED | {"n_estimators": 10**8, "max_depth": 2}
@@ -303,12 +312,27 @@ def test_a_finished_fit_is_its_checkpoint_also_after_early_stopping(client, tmp_
         np.testing.assert_equal(saved.predict(X[:, :2]), expected.predict(X[:, :2]))
 
 
-def squared(y_true, y_pred):
-    return y_pred - y_true, np.ones_like(y_pred)
+def squared(y_true, y_pred, scale=1):
+    return scale * (y_pred - y_true), np.ones_like(y_pred)
 
 
-def halved(y_true, y_pred):
-    return (y_pred - y_true) / 2, np.ones_like(y_pred)
+class Scaled:
+    def __init__(self, scale):
+        self.scale = scale
+
+    def __call__(self, y_true, y_pred):
+        return squared(y_true, y_pred, self.scale)
+
+
+def test_functions_are_told_apart_by_what_is_bound_to_them():
+    for make in (
+        Scaled,
+        lambda scale: Scaled(scale).__call__,
+        lambda scale: partial(squared, scale=scale),
+        lambda scale: lambda y_true, y_pred: squared(y_true, y_pred, scale),
+    ):
+        one, same, other = (_functions.describe(make(own)) for own in (2, np.float32(2), 3))
+        assert one == same != other
 
 
 @pytest.mark.parametrize("block", [np.asarray, scipy.sparse.csr_array])
@@ -323,30 +347,47 @@ def test_only_its_own_fit_goes_on_from_a_checkpoint(client, tmp_path, block):
             rows: (da.from_array(X, (rows, 3)).map_blocks(block), da.from_array(y, rows))
             for rows in (100, 170)
         }
-        model = RingfoldRegressor(n_estimators=2, objective=objective, **params)
+        model = RingfoldRegressor(objective=objective, **{"n_estimators": 2} | params)
         options = {"eval_set": [lazy[rows] for rows in sets], "xgb_model": start, "resume": resume}
         return ringfold.dask.fit(model, *lazy[100], checkpoint=path, **options)
 
     first, saved = fit(), path.read_bytes()
     for change, cause in (
         ({"y": 1 - y}, "labels"),
-        ({"X": 2 * X}, "X"),
-        ({"X": X[:, ::-1]}, "X"),
-        ({"X": np.roll(X, 200, axis=0)}, "X"),
+        ({"X": 2 * X}, "features"),
+        ({"X": X[:, ::-1]}, "features"),
+        ({"X": np.roll(X, 200, axis=0)}, "features"),
         ({"max_depth": 1}, "max_depth was unset, and is 1"),
         ({"missing": 1}, "missing"),
-        ({"objective": halved}, "was squared, and is halved"),
-        ({"start": starts[1]}, "checksum of xgb_model"),
-        ({"start": path}, "checksum of xgb_model"),
+        ({"objective": Scaled(2)}, r"was squared\(\), and is Scaled\(scale=2.0\)"),
+        ({"start": starts[1]}, "xgb_model"),
+        ({"start": path}, "xgb_model"),
         ({"sets": (100, 100)}, "eval_set"),
     ):
-        with pytest.raises(ValueError, match=f"another fit: [^;]*{cause}"):
+        with pytest.raises(ValueError, match=f"another fit: [^.]*{cause}"):
             fit(**change)
     with pytest.raises(FileExistsError, match="resume=True"):
         fit(resume=False)
     assert path.read_bytes() == saved
-    again = fit(sets=(170,))
+    again = fit(sets=(170,), eta=0.3, reg_lambda=1.0)
     assert (contents(again), again.evals_result()) == (contents(first), first.evals_result())
+
+    xgboost.train({}, xgboost.DMatrix(X, -y), 1, xgb_model=str(path)).save_model(path)
+    with pytest.raises(ValueError, match="has been changed"):
+        fit(n_estimators=9)
+
+
+def test_a_file_that_another_writes_during_a_fit_is_kept(client, lazy, tmp_path):
+    path = tmp_path / "model.ubj"
+
+    def writes(y_true, y_pred):
+        path.write_text("another's")
+        return squared(y_true, y_pred)
+
+    model = RingfoldRegressor(n_estimators=1, objective=writes)
+    with pytest.raises(FileExistsError, match="during this fit"):
+        ringfold.dask.fit(model, *lazy, checkpoint=path)
+    assert path.read_text() == "another's"
 
 
 def test_a_metric_in_python_gets_rows_in_the_collections_order(client, numbers):

@@ -16,6 +16,7 @@ from .. import _core, _params
 from .._model import Estimator, read_model, sets_of
 from .._training import TICK_SECONDS
 from . import _partitions, _worker
+from ._checkpoint_file import CheckpointFile
 
 Fitted = TypeVar("Fitted", bound=Estimator)
 
@@ -51,7 +52,8 @@ def fit(
     resume : bool
         If that file exists, go on from it, with the rounds that are left. It is an error if its
         rows, their order, `xgb_model` or the other parameters were not these. Functions are
-        compared by name. Without `resume`, a file that exists is an error.
+        compared by name, and an objective also by the numbers that are bound to it. Without
+        `resume`, a file that exists is an error.
     ports : str
         The ports that workers listen on, such as "29400-29407". By default, the system chooses.
     """
@@ -64,16 +66,15 @@ def fit(
     _params.check(fitted._booster_params())
     start = None if xgb_model is None else read_model(xgb_model)
     worker_side = clone(estimator)
-    path = None if checkpoint is None else _checked_path(checkpoint, checkpoint_rounds)
-    if resume and path is None:
+    if not isinstance(checkpoint_rounds, int) or checkpoint_rounds < 1:
+        raise ValueError(
+            f"checkpoint_rounds is {checkpoint_rounds!r}, and must be a whole number of at least 1"
+        )
+    if resume and checkpoint is None:
         raise ValueError("resume needs a checkpoint")
-    saved = None
-    if path and os.path.exists(path):
-        if not resume:
-            raise FileExistsError(
-                f"the checkpoint {path} exists; pass resume=True to go on from it, or delete it"
-            )
-        saved = read_model(path)
+    file = None if checkpoint is None else CheckpointFile(checkpoint, resume)
+    saved = file.load() if file else None
+    if saved:
         _leave_rounds(worker_side, start, saved)
 
     training = X, y, sample_weight, base_margin
@@ -87,7 +88,7 @@ def fit(
         ports=ports and str(ports),
         validation=validation,
         start=start.to_bytes() if start else None,
-        checkpoint_rounds=checkpoint_rounds if path else 0,
+        checkpoint_rounds=checkpoint_rounds if file else 0,
         checkpoint=saved.to_bytes() if saved else None,
         queue=name,
     )
@@ -98,8 +99,9 @@ def fit(
         messages = queue.get(batch=True)
         for index, scores in (own for rounds, _ in messages for own in rounds):
             progress.note(index, scores)
-        for contents in [contents for _, contents in messages if contents][-1:]:
-            _core.Model(bytes(contents)).save(path or "")
+        checkpoints = [contents for _, contents in messages if contents]
+        if file and checkpoints:
+            file.save(_core.Model(bytes(checkpoints[-1])))
         progress.tick()
 
     futures: list[Future] = []
@@ -112,19 +114,6 @@ def fit(
             client.cancel(futures)
             queue.close()
     return fitted._adopt(_core.Model(contents), history)
-
-
-def _checked_path(checkpoint: str | os.PathLike[str], rounds: int) -> str:
-    path = os.path.abspath(os.path.expanduser(os.fsdecode(checkpoint)))
-    if not isinstance(rounds, int) or rounds < 1:
-        raise ValueError(
-            f"checkpoint_rounds is {rounds!r}, and must be a whole number of at least 1"
-        )
-    if os.path.isdir(path) or not os.access(os.path.dirname(path), os.W_OK):
-        raise OSError(
-            f"the checkpoint is {path}, and must be a file in a folder that can be written"
-        )
-    return path
 
 
 def _leave_rounds(estimator: Estimator, start: _core.Model | None, saved: _core.Model) -> None:
