@@ -1,6 +1,12 @@
 //! Stand-ins for the Vulkan loader, which play drivers and machines that are not here.
 
-use std::{ffi::CStr, fs, path::PathBuf, process::Command, sync::atomic::AtomicU32};
+use std::{
+    ffi::CStr,
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use crate::{
     processes::{Process, this_binary},
@@ -26,8 +32,11 @@ pub struct Loader {
 impl Loader {
     /// Builds `tests/suite/NAME_loader.c`.
     pub fn build(name: &str) -> Self {
+        // Tests run side by side, and each removes its folder.
+        static BUILT: AtomicU32 = AtomicU32::new(0);
+        let (process, number) = (std::process::id(), BUILT.fetch_add(1, Ordering::Relaxed));
         let folder =
-            PathBuf::from(format!("{}/{name}-loader-{}", env!("CARGO_TARGET_TMPDIR"), std::process::id()));
+            PathBuf::from(format!("{}/{name}-loader-{process}-{number}", env!("CARGO_TARGET_TMPDIR")));
         fs::create_dir_all(&folder).unwrap();
         let _loads_the_loader = gpu();
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
