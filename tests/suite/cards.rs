@@ -9,7 +9,7 @@ use crate::{loaders::Loader, processes::*};
 fn ranks_get_the_jobs_cards_once_each() {
     let (loader, driver) = (Loader::build("cards"), std::env::var("VK_ICD_FILENAMES").unwrap());
     let copy = |index| {
-        let path = loader.folder.join(format!("{index}.json"));
+        let path = loader.folder.path().join(format!("{index}.json"));
         std::fs::copy(&driver, &path).unwrap();
         path
     };

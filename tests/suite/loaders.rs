@@ -1,12 +1,8 @@
 //! Stand-ins for the Vulkan loader, which play drivers and machines that are not here.
 
-use std::{
-    ffi::CStr,
-    fs,
-    path::PathBuf,
-    process::Command,
-    sync::atomic::{AtomicU32, Ordering},
-};
+use std::{ffi::CStr, fs, process::Command, sync::atomic::AtomicU32};
+
+use tempfile::TempDir;
 
 use crate::{
     processes::{Process, this_binary},
@@ -23,8 +19,7 @@ pub fn counter(name: &CStr) -> &'static AtomicU32 {
 }
 
 pub struct Loader {
-    /// It is removed when this is dropped.
-    pub folder: PathBuf,
+    pub folder: TempDir,
     /// For `LD_LIBRARY_PATH`. It keeps the caller's folders, which may hold the validation layers.
     pub library_path: String,
 }
@@ -32,12 +27,7 @@ pub struct Loader {
 impl Loader {
     /// Builds `tests/suite/NAME_loader.c`.
     pub fn build(name: &str) -> Self {
-        // Tests run side by side, and each removes its folder.
-        static BUILT: AtomicU32 = AtomicU32::new(0);
-        let (process, number) = (std::process::id(), BUILT.fetch_add(1, Ordering::Relaxed));
-        let folder =
-            PathBuf::from(format!("{}/{name}-loader-{process}-{number}", env!("CARGO_TARGET_TMPDIR")));
-        fs::create_dir_all(&folder).unwrap();
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let _loads_the_loader = gpu();
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
         let line = maps.lines().find(|line| line.contains("/libvulkan.so")).unwrap();
@@ -55,13 +45,13 @@ impl Loader {
         assert!(
             compiler
                 .args(["-ldl", "-Wl,-z,nodelete", "-o"])
-                .arg(folder.join("libvulkan.so.1"))
+                .arg(folder.path().join("libvulkan.so.1"))
                 .status()
                 .unwrap()
                 .success()
         );
         let library_path =
-            format!("{}:{}", folder.display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
+            format!("{}:{}", folder.path().display(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
         Self { folder, library_path: library_path.trim_end_matches(':').into() }
     }
 
@@ -72,11 +62,5 @@ impl Loader {
         Process::spawn(&mut command, scenario)
             .outcome()
             .unwrap_or_else(|| panic!("{scenario} did not report"))
-    }
-}
-
-impl Drop for Loader {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.folder);
     }
 }
